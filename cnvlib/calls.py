@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from cnvlib.data import ArrayData
 
@@ -24,6 +24,23 @@ COLUMNS = {
 }
 
 
+def intervals(
+    data: ArrayData, sample: ArrayLike, first: ArrayLike, stop: ArrayLike
+) -> pd.DataFrame:
+    """Return the samples' intervals that cover markers `first` to `stop` (exclusive)."""
+    sample, first, stop = (np.asarray(index, np.intp) for index in (sample, first, stop))
+    pos = data.values("pos")
+    return pd.DataFrame(
+        {
+            "sample": pd.Series(data.values("sample")[sample], dtype=str),
+            "chrom": pd.Series(data.values("chrom")[first], dtype=str),
+            "start": pos[first] - 1,
+            "end": pos[stop - 1],
+            "n_markers": stop - first,
+        }
+    )
+
+
 def from_indices(
     data: ArrayData,
     sample: NDArray[np.integer],
@@ -34,25 +51,55 @@ def from_indices(
     **columns: Any,
 ) -> pd.DataFrame:
     """Return calls that cover markers `first` to `stop` (exclusive), by sample and position."""
-    names, pos = data.values("marker"), data.values("pos")
-    ploidy = ploidy_at(data, sample, first)
-    frame = pd.DataFrame(
-        {
-            "sample": pd.Series(data.values("sample")[sample], dtype=str),
-            "chrom": pd.Series(data.values("chrom")[first], dtype=str),
-            "start": pos[first] - 1,
-            "end": pos[stop - 1],
-            "copy_number": copy_number.astype(np.int64),
-            "n_markers": (stop - first).astype(np.int64),
-            "kind": pd.Series(np.where(copy_number < ploidy, "loss", "gain"), dtype=str),
-            "ploidy": ploidy.astype(np.int64),
-            "first_marker": pd.Series(names[first], dtype=str),
-            "last_marker": pd.Series(names[stop - 1], dtype=str),
-            **columns,
-        }
+    names = data.values("marker")
+    frame = intervals(data, sample, first, stop).assign(
+        copy_number=copy_number.astype(np.int64),
+        first_marker=pd.Series(names[first], dtype=str),
+        last_marker=pd.Series(names[stop - 1], dtype=str),
+        **columns,
     )
-    ordered = [name for name in COLUMNS if name in frame] + [c for c in frame if c not in COLUMNS]
-    return frame[ordered].iloc[np.lexsort((first, sample))].reset_index(drop=True)
+    frame = in_order(with_kind(frame, ploidy_at(data, sample, first)))
+    return frame.iloc[np.lexsort((first, sample))].reset_index(drop=True)
+
+
+def in_order(calls: pd.DataFrame) -> pd.DataFrame:
+    """Return calls with those of `COLUMNS` that they have before their other columns."""
+    known = [name for name in COLUMNS if name in calls]
+    return calls[[*known, *calls.columns.drop(known)]]
+
+
+def with_kind(calls: pd.DataFrame, ploidy: ArrayLike) -> pd.DataFrame:
+    """Return calls with this `ploidy`, and the `kind` that follows from it."""
+    kind = pd.Series(np.where(calls["copy_number"] < ploidy, "loss", "gain"), calls.index, str)
+    return calls.assign(kind=kind, ploidy=np.asarray(ploidy, np.int64))
+
+
+def likely_ploidy(calls: pd.DataFrame) -> NDArray[np.intp]:
+    """Guess without the sexes: two copies are a call only in someone who should have one."""
+    chrom = calls["chrom"]
+    single = chrom.isin(["Y", "W"]) | (chrom.isin(["X", "Z"]) & (calls["copy_number"] == 2))
+    return np.where(single, 1, 2)
+
+
+def directions(calls: pd.DataFrame) -> NDArray[np.int8]:
+    """Return -1 for each loss, 1 for each gain and 0 for a copy-neutral call.
+
+    It goes by `ploidy`, or else by `kind`, or else by `likely_ploidy`.
+    """
+    copies = calls["copy_number"].to_numpy()
+    change = copies - likely_ploidy(calls)
+    if "kind" in calls:
+        change = np.select([calls["kind"].isin([k]) for k in ("loss", "gain")], [-1, 1], change)
+    if "ploidy" in calls:
+        ploidy = calls["ploidy"].to_numpy(float, na_value=np.nan)
+        change = np.where(np.isnan(ploidy), change, copies - ploidy)
+    return np.sign(change).astype(np.int8)
+
+
+def place_names(intervals: pd.DataFrame) -> pd.Series:
+    """Return each interval's 1-based coordinates as a name, such as "3:101-200"."""
+    first, last = (intervals["start"] + 1).astype(str), intervals["end"].astype(str)
+    return intervals["chrom"] + ":" + first + "-" + last
 
 
 def marker_ranges(
@@ -79,3 +126,12 @@ def ploidy_at(
     starts = [span.start for span, _ in data.stretches]
     table = np.stack([ploidy for _, ploidy in data.stretches])
     return table[np.searchsorted(starts, marker, "right") - 1, sample]
+
+
+def chromosome_bounds(
+    data: ArrayData, marker: NDArray[np.integer]
+) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+    """Return the first marker of each marker's chromosome, and the one after its last."""
+    edges = np.array([0, *(span.stop for span in data.chromosomes.values())])
+    chromosome = np.searchsorted(edges, marker, "right")
+    return edges[chromosome - 1], edges[chromosome]

@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 from cnvlib import display, genome, joining, schema
 from cnvlib._version import __version__
 from cnvlib.errors import InputError, some
-from cnvlib.frames import tidy_markers, tidy_samples
-from cnvlib.tiles import Source, compact
+from cnvlib.frames import table_along, tidy_markers, tidy_samples
+from cnvlib.tiles import Mask, Source, compact
 
 
 class ArrayData(display.Described):
@@ -128,12 +128,12 @@ class ArrayData(display.Described):
     @property
     def samples(self) -> pd.DataFrame:
         """Every per-sample variable, indexed by sample."""
-        return joining.table_along(self.ds, "sample")
+        return table_along(self.ds, "sample")
 
     @property
     def markers(self) -> pd.DataFrame:
         """Every per-marker variable, indexed by marker."""
-        return joining.table_along(self.ds, "marker")
+        return table_along(self.ds, "marker")
 
     @property
     def species(self) -> str:
@@ -159,7 +159,7 @@ class ArrayData(display.Described):
         return dict(genome.spans(self.values("chrom")))
 
     @cached_property
-    def autosomal(self) -> NDArray[np.bool_]:
+    def autosomal(self) -> Mask:
         """Which markers are on autosomes."""
         mask = np.zeros(self.n_markers, bool)
         for chrom, span in self.chromosomes.items():
@@ -230,7 +230,7 @@ class ArrayData(display.Described):
         """Return data with the input `lrr` and `baf` again, and nothing that calibration added."""
         inputs = {name: f"{name}_input" for name in ("lrr", "baf") if f"{name}_input" in self}
         restored = self.assign(**{name: self.ds.variables[kept] for name, kept in inputs.items()})
-        return restored.drop(*inputs.values(), *(("raw_cn", "noise") if inputs else ()))
+        return restored.drop(*schema.CALIBRATED, *(["noise"] if inputs else []))
 
     def with_model(self, model: Any) -> Self:
         """Return data that carries `model`."""

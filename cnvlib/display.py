@@ -72,7 +72,7 @@ def listed(items: Iterable[object], limit: int = 8) -> str:
 
 def tallied(counts: Mapping[str, int]) -> str:
     """Return counts by reason, as "noisy (3), wavy (1)"."""
-    return ", ".join(f"{reason} ({n:,})" for reason, n in counts.items())
+    return ", ".join(f"{reason} ({n:,})" for reason, n in counts.items() if n)
 
 
 def region(chrom: str, start: int, end: int) -> str:

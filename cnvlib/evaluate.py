@@ -10,9 +10,11 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from cnvlib.calls import directions
 from cnvlib.errors import InputError
-from cnvlib.frames import require_columns
+from cnvlib.frames import is_nobody, require_columns
 from cnvlib.segments.intervals import Line, on_line, union
+from cnvlib.tiles import Mask
 
 Rule = Literal["reciprocal", "either"]
 
@@ -25,7 +27,7 @@ def _on_line(*tables: pd.DataFrame) -> list[Line]:
 
 
 def _group(calls: pd.DataFrame) -> pd.Series:
-    kind = np.where(calls["copy_number"] < calls.get("ploidy", 2), "-", "+")
+    kind = np.where(directions(calls) < 0, "-", "+")
     return calls["sample"].astype(str) + "\t" + calls["chrom"].astype(str) + kind
 
 
@@ -54,12 +56,12 @@ def matches(
 
 def matched(
     calls: pd.DataFrame, others: pd.DataFrame, *, overlap: float = 0.5, rule: Rule = "reciprocal"
-) -> NDArray[np.bool_]:
+) -> Mask:
     """Return which of `calls` have a match in `others`."""
     return np.isin(np.arange(len(calls)), matches(calls, others, overlap=overlap, rule=rule)[:, 0])
 
 
-def _share(flags: NDArray[np.bool_]) -> float:
+def _share(flags: Mask) -> float:
     return float(flags.mean()) if len(flags) else np.nan
 
 
@@ -115,8 +117,7 @@ def mendelian_consistency(
     De novo CNVs are rare, so the rest are mostly false calls in the child or missed in a parent.
     """
     require_columns(pedigree, ["sample", "father", "mother"], "pedigree's rows")
-    parents = pedigree[["father", "mother"]]
-    trios = pedigree[(parents.notna() & ~parents.astype(str).isin(["0", ""])).all(axis=1)]
+    trios = pedigree[~(is_nobody(pedigree["father"]) | is_nobody(pedigree["mother"]))]
     child, father, mother = (
         _as_if_of(calls, trios[who], trios["sample"]) for who in ("sample", "father", "mother")
     )

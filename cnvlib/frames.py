@@ -1,4 +1,4 @@
-"""Checks on the tables of markers and samples from which an `ArrayData` is built."""
+"""The tables of markers and samples: into an `ArrayData`, checked, and out of one."""
 
 from typing import Any
 
@@ -6,11 +6,13 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
+import xarray as xr
 from numpy.typing import NDArray
 
 from cnvlib import genome, schema
 from cnvlib.errors import InputError, some
 from cnvlib.names import Names
+from cnvlib.words import NOBODY
 
 INTENSITY_ONLY_PREFIXES = ("CN", "cnv")
 # A column with the name of a result would pass for it, or be overwritten: it gets a prefix.
@@ -21,6 +23,12 @@ def require_columns(frame: pd.DataFrame, columns: list[str], what: str) -> None:
     """Refuse a table that lacks one of `columns`."""
     if missing := [name for name in columns if name not in frame.columns]:
         raise InputError(f"The {what} lack the column {some(missing)}; found {some(frame, 20)}.")
+
+
+def is_nobody(names: pd.Series) -> pd.Series:
+    """Tell which entries of a pedigree's column name no one."""
+    text = names.astype(str).str.strip().str.lower().str.removesuffix(".0")
+    return names.isna() | text.isin(NOBODY)
 
 
 def with_names(frame: pd.DataFrame, column: str, dim: str) -> pd.DataFrame:
@@ -50,11 +58,11 @@ def _split_names(
 
 def positions(column: pd.Series, names: pd.Index | pd.Series) -> NDArray[np.int64]:
     """Return markers' positions as integers, with 0 for a missing one."""
-    if column.dtype == np.int64 and column.max() < 2**40:
+    if column.dtype == np.int64 and column.max() < genome.MAX_POSITION:
         return column.to_numpy()
     pos = pd.to_numeric(column, errors="coerce").to_numpy(float, na_value=np.nan)
     known = column.notna().to_numpy()
-    if (bad := known & ~((np.abs(pos) < 2**40) & (pos == np.floor(pos)))).any():
+    if (bad := known & ~((np.abs(pos) < genome.MAX_POSITION) & (pos == np.floor(pos)))).any():
         name, found = np.asarray(names)[bad][0], str(column[bad].iloc[0])
         raise InputError(f"Marker {name!r}: expected a position, found {found!r}.")
     return np.where(known, pos, 0).astype(np.int64)
@@ -104,3 +112,9 @@ def tidy_samples(samples: pd.DataFrame) -> pd.DataFrame:
         batch = frame[column]
         frame["batch"] = batch.astype(str).astype(object).where(batch.notna(), None)
     return frame
+
+
+def table_along(part: xr.Dataset, dim: str) -> pd.DataFrame:
+    """Return the variables that have only the dimension `dim`, indexed by its names."""
+    found = {n: v.values for n, v in part.variables.items() if v.dims == (dim,) and n != dim}
+    return pd.DataFrame(found, index=part.indexes[dim])

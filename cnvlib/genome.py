@@ -10,10 +10,12 @@ import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
 from cnvlib.errors import InputError, some
+from cnvlib.words import NOBODY
 
 UNPLACED = "0"
 PSEUDOAUTOSOMAL = "XY"
 MITOCHONDRIAL = "MT"
+MAX_POSITION = 2**40
 _MT_LENGTH = 20_000
 _NON_AUTOSOMES = ("X", "Z", PSEUDOAUTOSOMAL, "Y", "W", MITOCHONDRIAL)
 _ALIASES = {"M": MITOCHONDRIAL} | dict.fromkeys(("PAR", "PAR1", "PAR2"), PSEUDOAUTOSOMAL)
@@ -25,11 +27,12 @@ PSEUDOAUTOSOMAL_X = {
     "hg19": ((60_001, 2_699_520), (154_931_044, 155_260_560)),
     "hg38": ((10_001, 2_781_479), (155_701_383, 156_030_895)),
 }
+_ALWAYS_PSEUDOAUTOSOMAL = ((60_001, 2_699_520),)
 _BUILDS = {"hg18": "ncbi36 b36 36", "hg19": "grch37 b37 37", "hg38": "grch38 b38 38"}
 
 _SEXES = dict.fromkeys(("m", "male", "man", "1"), "male")
 _SEXES |= dict.fromkeys(("f", "female", "woman", "2"), "female")
-_NO_SEX = {"", "0", "-9", "u", "unknown", "undetermined", "na", "n/a", "nan", "none", "?", ".", "-"}
+_NO_SEX = NOBODY | {"u", "undetermined"}
 
 
 @dataclass(frozen=True)
@@ -137,7 +140,7 @@ def order(
     chrom: NDArray[np.str_] | pd.Categorical, pos: NDArray[np.integer], names: pd.Index
 ) -> NDArray[np.intp]:
     """Return the indices that put markers in genome order; at one position, names decide."""
-    key = (_ranks(chrom) << 40) + pos
+    key = _ranks(chrom) * MAX_POSITION + pos
     indices = np.arange(len(key)) if (key[1:] >= key[:-1]).all() else np.argsort(key)
     key = key[indices]
     same = key[1:] == key[:-1]
@@ -164,6 +167,15 @@ def _ranks(chrom: NDArray[np.str_] | pd.Categorical) -> NDArray[np.int64]:
 def is_autosome(chrom: str) -> bool:
     """Tell whether a chromosome is an autosome."""
     return chrom not in _NON_AUTOSOMES and chrom != UNPLACED
+
+
+def in_pseudoautosomal(chrom: ArrayLike, pos: ArrayLike, build: str | None) -> NDArray[np.bool_]:
+    """Tell which places on a human X are pseudoautosomal; with no build, in every build."""
+    regions = PSEUDOAUTOSOMAL_X.get(build or "", _ALWAYS_PSEUDOAUTOSOMAL)
+    pos = np.asarray(pos)
+    inside = np.logical_or.reduce([(first <= pos) & (pos <= last) for first, last in regions])
+    inside[inside] = np.asarray(chrom)[inside] == "X"
+    return inside
 
 
 def name_sexes(values: ArrayLike) -> NDArray[np.object_]:
@@ -202,7 +214,7 @@ def parse_region(text: str, species: str = "human") -> tuple[str, int, int]:
         raise InputError(f"Cannot read the region {text!r}; write it like 'chr3:3.9M-4.1M'.")
     chrom = str(name_chromosomes([match[1]], species)[0][0])
     if match[2] is None:
-        return chrom, 0, 2**40
+        return chrom, 0, MAX_POSITION
     bounds = [(match[2], match[3]), (match[4] or match[2], match[5] if match[4] else match[3])]
     first, last = (round(float(n) * 1000 ** " kmg".index(u.lower() or " ")) for n, u in bounds)
     if last < first:

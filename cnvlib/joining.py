@@ -14,7 +14,8 @@ from numpy.typing import NDArray
 from cnvlib import genome, schema
 from cnvlib.display import tallied
 from cnvlib.errors import InputError, LeftOutWarning, some
-from cnvlib.tiles import Tile, compact, derived, positions
+from cnvlib.frames import table_along
+from cnvlib.tiles import Doubles, Tile, compact, derived, positions
 
 Parts = Mapping[str, xr.Dataset]
 Columns = NDArray[np.intp]  # a cohort's index of each joined marker; -1 where it has none
@@ -42,7 +43,7 @@ def join(parts: Parts, markers: str) -> xr.Dataset:
         dims, n_probes = tuple(map(str, pieces[0].dims)), pieces[0].shape[1]
         own = columns if dims == schema.CELL else [np.arange(n_probes)] * len(pieces)
         dtype = np.result_type(np.float32, *(piece.dtype for piece in pieces))
-        read = partial(_stacked, pieces, own, dtype)
+        read = partial(stacked, pieces, own, dtype)
         variables[name] = derived(read, (len(samples), len(own[0])), dims, dtype)
     if lost:
         warnings.warn(f"Left out of the join: {tallied(lost)}.", LeftOutWarning, stacklevel=3)
@@ -108,12 +109,6 @@ def _common_probes(parts: Parts, columns: list[Columns]) -> dict[Any, xr.Variabl
             "hybridization.concentrations and normalize.arrays, and join their LRR and BAF."
         )
     return first
-
-
-def table_along(part: xr.Dataset, dim: str) -> pd.DataFrame:
-    """Return the variables that have only the dimension `dim`, indexed by its names."""
-    found = {n: v.values for n, v in part.variables.items() if v.dims == (dim,) and n != dim}
-    return pd.DataFrame(found, index=part.indexes[dim])
 
 
 def _samples(parts: Parts) -> pd.DataFrame:
@@ -195,7 +190,7 @@ def _sizes(parts: Iterable[xr.Dataset]) -> NDArray[np.int64]:
     return np.concatenate([np.full(part.sizes["marker"], part.sizes["sample"]) for part in parts])
 
 
-def _pooled(pfb: pd.Series, number: Columns, sizes: NDArray[np.int64]) -> NDArray[np.float64]:
+def _pooled(pfb: pd.Series, number: Columns, sizes: NDArray[np.int64]) -> Doubles:
     """Return the mean of the cohorts' frequencies, weighted by their sizes."""
     weights = np.bincount(number, sizes * pfb.notna().to_numpy())
     return np.bincount(number, sizes * pfb.fillna(0).to_numpy()) / np.where(
@@ -210,11 +205,11 @@ def _typed(table: pd.DataFrame) -> pd.DataFrame:
     return table.assign(**flags).astype({n: t for n, t in declared.items() if t != "text"})
 
 
-def _stacked(
+def stacked(
     pieces: Sequence[xr.Variable], columns: Sequence[Columns], dtype: np.dtype[Any], tile: Tile
 ) -> NDArray[Any]:
     """Return a tile of `pieces`, one under another; `columns` is each one's index of a marker."""
-    out = np.full(tile.shape, np.nan, dtype)
+    out = np.full((*tile.shape, *pieces[0].shape[2:]), np.nan if dtype.kind == "f" else 0, dtype)
     rows, top = positions(tile.samples), 0
     for piece, own in zip(pieces, columns, strict=True):
         first, stop = np.searchsorted(rows, [top, top + piece.shape[0]])

@@ -6,7 +6,7 @@ import os
 import secrets
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from importlib import import_module
 from pathlib import Path
@@ -22,6 +22,12 @@ FORMAT_VERSION = 1
 
 # The modules that define savable classes, so that a file loads before they are imported.
 _DEFINING_MODULES = ("cnvlib.hybridization", "cnvlib.normalize", "cnvlib.calibrate", "cnvlib.hmm")
+
+
+def as_paths(paths: FilePath | Iterable[FilePath]) -> list[Path]:
+    """Return one path, or several, as a list."""
+    given = [paths] if isinstance(paths, str | os.PathLike) else paths
+    return [Path(path).expanduser() for path in given]
 
 
 @contextmanager

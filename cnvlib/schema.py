@@ -19,6 +19,7 @@ class Spec(NamedTuple):
 
 MARKER, SAMPLE, PROBE = ("marker",), ("sample",), ("probe",)
 CELL = ("sample", "marker")
+LRR_RANGE = (-8, 4)  # stages clip LRR to this: vendors write minus infinity for no signal
 
 _READ = "the readers in cnvlib.io"
 _DESIGN = "io.read_design"
@@ -101,6 +102,13 @@ SAMPLE_RESULTS = {
     "raw_cn_sd": Spec(SAMPLE, "float64", "SD of raw_cn at two copies.", _CNVHAC),
     "raw_cn_haploid": Spec(SAMPLE, "float64", "What one expected copy reads in raw_cn.", _CNVHAC),
 }
+
+# What any kind of calibration adds, but for `noise`, which a sheet may hold.
+CALIBRATED = tuple(
+    name
+    for name, spec in (VARIABLES | SAMPLE_RESULTS).items()
+    if spec.origin in (_CALIBRATE, _LOCI, _COHORT, _CNVHAC) and name != "noise"
+)
 
 
 def spec_of(name: Hashable, dims: tuple[Hashable, ...]) -> Spec | None:

@@ -1,17 +1,20 @@
 """Tiles of samples by markers, and arrays that are read by tile."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import xarray as xr
-from numpy.typing import DTypeLike, NDArray
+from numpy.typing import ArrayLike, DTypeLike, NDArray
 from xarray.backends import BackendArray
 from xarray.core import indexing
 
 Index = slice | NDArray[np.intp]
 Floats = NDArray[np.float32]
+Doubles = NDArray[np.float64]
+Mask = NDArray[np.bool_]
 Value = TypeVar("Value")
 
 
@@ -24,6 +27,11 @@ class Tile(NamedTuple):
     @property
     def shape(self) -> tuple[int, int]:
         return length(self.samples), length(self.markers)
+
+
+def floats(values: ArrayLike) -> Floats:
+    """Return contiguous float32."""
+    return np.ascontiguousarray(values, np.float32)
 
 
 def length(index: Index) -> int:
@@ -50,11 +58,39 @@ def range_at(ranges: Iterable[tuple[slice, Value]], side: Index) -> tuple[slice,
     return next(entry for entry in ranges if first < entry[0].stop)
 
 
+def in_blocks(index: Index, size: int) -> Iterator[tuple[int, Index, slice]]:
+    """Yield each block of `size` that `index` meets: its number, the picks, and their place."""
+    if isinstance(index, slice):
+        for first in range(index.start - index.start % size, index.stop, size):
+            low, high = max(first, index.start), min(first + size, index.stop)
+            place = slice(low - index.start, high - index.start)
+            yield first // size, slice(low - first, high - first), place
+        return
+    numbers = index // size
+    for low, high in pairwise([0, *(np.flatnonzero(np.diff(numbers)) + 1), len(index)]):
+        yield int(numbers[low]), compact(index[low:high] % size), slice(low, high)
+
+
+def in_ranges(ranges: Iterable[tuple[slice, Value]], side: Index) -> Iterator[tuple[slice, Value]]:
+    """Yield the part of a tile's side that each of `ranges` covers, with the range's value."""
+    picked = positions(side)
+    for span, value in ranges:
+        start, stop = np.searchsorted(picked, [span.start, span.stop])
+        if stop > start:
+            yield slice(start, stop), value
+
+
 def compact(rising: NDArray[np.intp]) -> Index:
     """Return rising indices as a slice if they have no gap: a slice reads without a copy."""
     if len(rising) and rising[-1] - rising[0] + 1 == len(rising):
         return slice(int(rising[0]), int(rising[-1]) + 1)
     return rising
+
+
+def evenly(indices: NDArray[np.intp], most: int) -> NDArray[np.intp]:
+    """Return up to `most` of `indices`, evenly spread."""
+    count = min(most, len(indices))
+    return indices[np.arange(count) * len(indices) // max(count, 1)]
 
 
 def cut(array: NDArray[Any], tile: Tile) -> NDArray[Any]:

@@ -7,9 +7,8 @@ from scipy.special import bdtrc, gammaln
 
 from cnvlib.assoc import variables
 from cnvlib.assoc.carriers import as_unlikely
-from cnvlib.assoc.variables import Doubles
 from cnvlib.data import ArrayData
-from cnvlib.tiles import Tile
+from cnvlib.tiles import Doubles, Mask, Tile
 
 _UNLIKELY = 0.01
 _UNLIKELY_Z = 3.09
@@ -18,7 +17,7 @@ _SEPARATED = 0.7
 _DISEQUILIBRIUM = 1e-4
 
 
-def of_carriers(data: ArrayData, tested: NDArray[np.bool_], values: Doubles) -> list[str]:
+def of_carriers(data: ArrayData, tested: Mask, values: Doubles) -> list[str]:
     """Return the flags that the tested samples' values at a marker raise."""
     weight = np.minimum(np.abs(values), 1)
     noise = variables.noise(data)
@@ -56,7 +55,7 @@ def certainty(values: Doubles) -> float:
     return float(values.var() / (values.var() + doubt)) if doubt else 1.0
 
 
-def out_of_equilibrium(data: ArrayData, marker: int, controls: NDArray[np.bool_]) -> bool:
+def out_of_equilibrium(data: ArrayData, marker: int, controls: Mask) -> bool:
     """Tell whether the controls' deletions or duplications fail the exact Hardy-Weinberg test."""
     tile = Tile(slice(0, data.n_samples), slice(marker, marker + 1))
     if "p_state" in data and "copies" in data:

@@ -12,11 +12,13 @@ from cnvlib.assoc.models import by_ploidy
 from cnvlib.assoc.rows import Rows
 from cnvlib.assoc.statistics import set_effect
 from cnvlib.assoc.terms import listed
-from cnvlib.assoc.variables import Doubles, Trait
-from cnvlib.calls import marker_ranges, ploidy_at
+from cnvlib.assoc.variables import Trait
+from cnvlib.calls import directions, ploidy_at
 from cnvlib.data import ArrayData
 from cnvlib.errors import InputError, some
+from cnvlib.ranges import depth
 from cnvlib.segments import intervals, tables
+from cnvlib.tiles import Doubles
 
 Counts = NDArray[np.int64]
 
@@ -58,23 +60,21 @@ def fisher(
 
 def place(data: ArrayData, calls: pd.DataFrame) -> pd.DataFrame:
     """Return calls with their sample's `row`, markers `first` to `stop`, and `direction`."""
-    calls = tables.tidy_calls(calls, data.species)
-    tables.common_build(data=data.build, calls=calls.attrs.get("build"))
-    row, (first, stop) = data.sample_indices(calls["sample"]), marker_ranges(data, calls)
+    calls, row, first, stop = tables.locate(data, calls)
     if "ploidy" not in calls and "sex" in data:
         expected = ploidy_at(data, row, first.clip(max=data.n_markers - 1))
         calls = calls.assign(ploidy=np.where(stop > first, expected, np.nan))
-    return calls.assign(row=row, first=first, stop=stop, direction=tables.directions(calls))
+    return calls.assign(row=row, first=first, stop=stop, direction=directions(calls))
 
 
 def select(placed: pd.DataFrame, term: str) -> pd.Series:
     """Tell which of the placed calls count for a term."""
-    directions = {"loss": [-1], "gain": [1], "any": [-1, 1]}
-    if term in directions:
-        return placed["direction"].isin(directions[term])
+    signs = {"loss": [-1], "gain": [1], "any": [-1, 1]}
+    if term in signs:
+        return placed["direction"].isin(signs[term])
     if not (term.startswith("cn") and term[2:].isdecimal()):
         raise InputError(
-            f"Calls have no term {term!r}; choose from {some(directions)} or a copy number such "
+            f"Calls have no term {term!r}; choose from {some(signs)} or a copy number such "
             "as 'cn0'."
         )
     return (placed["copy_number"] == int(term[2:])) & (placed["direction"] != 0)
@@ -88,19 +88,18 @@ def _test(data: ArrayData, calls: pd.DataFrame, planned: design.Design) -> Rows:
         if (model := planned.at(ploidy, sexed, by_ploidy=False)) is None:
             continue
         groups = [model.rows[model.outcome == status] for status in (1, 0)]
-        cases, controls = (_depth(calls[calls["row"].isin(g)], data.n_markers) for g in groups)
+        cases, controls = (_carriers(calls[calls["row"].isin(g)], data.n_markers) for g in groups)
         here = np.concatenate([np.arange(s.start, s.stop) for s, own in ranges if own == kind])
         found[here] = _tables(cases[here], controls[here], len(groups[0]), len(groups[1]))
     return found
 
 
-def _depth(calls: pd.DataFrame, n_markers: int) -> Counts:
+def _carriers(calls: pd.DataFrame, n_markers: int) -> Counts:
     """Return the number of samples with a call at each marker."""
     calls = calls[calls["stop"] > calls["first"]]
     line = intervals.in_groups(*(calls[c].to_numpy(np.int64) for c in ("row", "first", "stop")))
     _, merged = intervals.union(line)
-    opened, closed = (np.bincount(e % intervals.STRIDE, minlength=n_markers + 1) for e in merged)
-    return (opened - closed).cumsum()[:-1]
+    return depth(merged.start % intervals.STRIDE, merged.end % intervals.STRIDE, n_markers)
 
 
 def _tables(cases: Counts, controls: Counts, n_cases: int, n_controls: int) -> Rows:

@@ -10,13 +10,13 @@ from numpy.typing import NDArray
 
 from cnvlib import genome
 from cnvlib.assoc import artefacts, variables
+from cnvlib.assoc.rows import facts_by_phenotype
 from cnvlib.assoc.terms import JOINT, Term, resolve, source_of
-from cnvlib.assoc.variables import Doubles
 from cnvlib.data import ArrayData
 from cnvlib.errors import InputError, some
 from cnvlib.frames import require_columns
 from cnvlib.segments import intervals, landmarks, tables
-from cnvlib.tiles import Source, Tile
+from cnvlib.tiles import Doubles, Mask, Source, Tile, range_at
 
 _WINDOW = 32
 _LONGEST_GAP = 2  # markers
@@ -46,13 +46,8 @@ def regions(
     """
     require_columns(hits, ["marker", "term", *_FROM_LEAD], "associations")
     tables.require_share(p_below=p_below, min_r2=min_r2)
-    if "phenotype" not in hits.attrs and "phenotypes" not in hits.attrs:
-        raise InputError(
-            "The associations have lost their attrs; pass the table that scan returned."
-        )
+    facts, several = facts_by_phenotype(hits), "phenotypes" in hits.attrs
     strong = hits[hits["p"] < p_below].sort_values("p", kind="stable")
-    several = "phenotypes" in hits.attrs
-    facts = hits.attrs["phenotypes"] if several else {hits.attrs["phenotype"]: hits.attrs}
     strong.attrs = {}
     if not several:
         strong = strong.assign(phenotype=hits.attrs["phenotype"])
@@ -77,8 +72,8 @@ class _Column:
     name: str
     term: Term
     source: Source
-    tested: NDArray[np.bool_]
-    controls: NDArray[np.bool_]
+    tested: Mask
+    controls: Mask
 
     @classmethod
     def of(cls, data: ArrayData, name: str, facts: dict[str, Any]) -> "_Column":
@@ -107,7 +102,7 @@ def _clump(
     for lead, row in zip(leads.tolist(), strong.to_dict("records"), strict=True):
         if taken[lead]:
             continue
-        span, ploidy = next(part for part in data.stretches if lead < part[0].stop)
+        span, ploidy = range_at(data.stretches, slice(lead, lead + 1))
         values = column.read(slice(lead, lead + 1), ploidy)[:, 0]
         first, last = (
             _reach(column, ploidy, values, range(lead, end, step), min_r2)
@@ -148,7 +143,7 @@ def _reach(
 
 
 def _masked(data: ArrayData, table: pd.DataFrame, masks: pd.DataFrame | None) -> list[bool]:
-    if masks is None and data.species == "human" and data.build in genome.PSEUDOAUTOSOMAL_X:
+    if masks is None and data.species == "human" and data.build in landmarks.CHROMOSOMES:
         masks = landmarks.masks(data.build)
     if masks is None or table.empty:
         return [False] * len(table)

@@ -10,12 +10,12 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from cnvlib.assoc import null, variables
-from cnvlib.assoc.variables import Doubles, Trait
+from cnvlib.assoc.variables import Trait
 from cnvlib.data import ArrayData
+from cnvlib.display import tallied
 from cnvlib.errors import CnvlibWarning, InputError, some
 from cnvlib.qc import populations, relatives, snps
-
-Mask = NDArray[np.bool_]
+from cnvlib.tiles import Doubles, Mask
 
 # A term's omission scales a test's mean chi-square by 1 + r^2 (the term's own chi-square - 1).
 _NEEDED_CHI_SQUARE = 1.0
@@ -175,7 +175,7 @@ def plan(background: Background, name: str, trait: Trait | None = None) -> Desig
 
 def _require_variation(name: str, outcome: Doubles, binary: bool, roll: _Roll) -> None:
     if len(np.unique(outcome[roll.used])) < 2:
-        gone = ", ".join(f"{len(rows):,} ({reason})" for reason, rows in roll.left_out.items())
+        gone = tallied({reason: len(rows) for reason, rows in roll.left_out.items()})
         raise InputError(
             f"The phenotype {name!r} has only one {'class' if binary else 'value'} among the "
             f"{roll.used.sum():,} samples to test; it needs two. Left out: {gone or 'none'}."

@@ -13,7 +13,7 @@ from cnvlib import blocks, genome
 from cnvlib.assoc import carriers, passes, rows
 from cnvlib.assoc.models import Models, Options, Ploidy, by_ploidy
 from cnvlib.assoc.terms import JOINT, Term, listed, resolve, source_of
-from cnvlib.calls import marker_ranges
+from cnvlib.calls import marker_ranges, place_names
 from cnvlib.data import ArrayData
 from cnvlib.errors import InputError, some
 from cnvlib.segments import annotate, landmarks, tables
@@ -66,7 +66,7 @@ def _members(
 ) -> tuple[pd.DataFrame, list[NDArray[np.intp]]]:
     """Return the sets in genome order, and each one's markers."""
     table = _tidy(data, intervals, "intervals")
-    place = table["chrom"] + ":" + (table["start"] + 1).astype(str) + "-" + table["end"].astype(str)
+    place = place_names(table)
     name = table["name"].astype(str).where(table["name"].notna()) if "name" in table else place
     table = table.assign(set=name.mask(name.isna() | name.isin(["", "."]), place))
     first, stop = marker_ranges(data, table)

@@ -12,7 +12,7 @@ from cnvlib.assoc import design, null, variables
 from cnvlib.assoc.statistics import Rules
 from cnvlib.assoc.terms import listed
 from cnvlib.assoc.variables import Trait
-from cnvlib.blocks.job import one_blas_thread
+from cnvlib.blocks import one_blas_thread
 from cnvlib.data import ArrayData
 from cnvlib.errors import InputError, some
 

@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import expit, logit, ndtri
 
-from cnvlib.assoc.variables import Doubles, as_matrix, independent
-from cnvlib.tiles import Floats
+from cnvlib.assoc.variables import as_matrix, independent
+from cnvlib.tiles import Doubles, Floats
 from cnvlib_ext.columns import zeros
 
 _CERTAIN = 15.0  # log odds

@@ -11,8 +11,7 @@ from cnvlib.assoc.models import Models, Ploidy
 from cnvlib.assoc.null import Null
 from cnvlib.assoc.rows import Rows
 from cnvlib.assoc.terms import JOINT, PARTS_OF_JOINT, Term
-from cnvlib.assoc.variables import Doubles
-from cnvlib.tiles import Floats
+from cnvlib.tiles import Doubles, Floats
 
 # Rows [phenotype, column, term], and the largest scores [phenotype, permutation].
 Part = tuple[Rows, Doubles]

@@ -10,8 +10,9 @@ from numpy.typing import NDArray
 from scipy.special import chdtri, ndtri, owens_t
 
 from cnvlib.assoc.design import ConfoundingWarning
-from cnvlib.assoc.variables import Doubles
 from cnvlib.data import ArrayData
+from cnvlib.errors import InputError
+from cnvlib.tiles import Doubles
 
 Rows = NDArray[np.void]
 
@@ -124,6 +125,15 @@ def with_facts(
     frame.insert(0, "phenotype", pd.Categorical.from_codes(codes, names))
     frame.attrs = {"warnings": notes, **common, "phenotypes": dict(zip(names, facts, strict=True))}
     return frame
+
+
+def facts_by_phenotype(hits: pd.DataFrame) -> dict[str, dict[str, Any]]:
+    """Return what the scan recorded of each phenotype, with what it recorded of all."""
+    if "phenotypes" in hits.attrs:
+        return {name: hits.attrs | own for name, own in hits.attrs["phenotypes"].items()}
+    if "phenotype" not in hits.attrs:
+        raise InputError("The associations have lost their attrs; pass the table from assoc.scan.")
+    return {hits.attrs["phenotype"]: hits.attrs}
 
 
 def _novelty(neighbour: NDArray[np.float32]) -> Doubles:

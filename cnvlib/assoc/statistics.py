@@ -10,8 +10,7 @@ from scipy.special import ndtr, ndtri, stdtr, stdtrit
 from cnvlib.assoc import rows as table
 from cnvlib.assoc.null import Null
 from cnvlib.assoc.rows import Rows
-from cnvlib.assoc.variables import Doubles
-from cnvlib.tiles import Floats
+from cnvlib.tiles import Doubles, Floats, Mask
 from cnvlib_ext import columns, logistic, score
 
 _PANEL_CELLS = 1 << 19  # the columns at work stay in cache
@@ -78,11 +77,11 @@ def assess(values: Floats, offsets: Floats, null: Null, rules: Rules) -> tuple[R
     return found, extremes
 
 
-def _varied(scores: Rows, rules: Rules) -> NDArray[np.bool_]:
+def _varied(scores: Rows, rules: Rules) -> Mask:
     return (scores["minority"] >= rules.min_carriers) & (scores["minority"] > 0)
 
 
-def _testable(scores: Rows, rules: Rules) -> NDArray[np.bool_]:
+def _testable(scores: Rows, rules: Rules) -> Mask:
     return _varied(scores, rules) & (scores["variance"] > 0)
 
 

@@ -10,15 +10,13 @@ from numpy.typing import NDArray
 
 from cnvlib.data import ArrayData
 from cnvlib.errors import InputError, some
+from cnvlib.tiles import Doubles, Mask
+from cnvlib.words import CASE, CONTROL, NO_VALUE, UNKNOWN
 
-Doubles = NDArray[np.float64]
 Trait = Literal["binary", "quantitative"]
 
 MAX_COVARIATES = 200
 
-_CASE = {"case", "cases", "affected", "patient", "disease", "diseased", "yes", "y", "true"}
-_CONTROL = {"control", "controls", "ctrl", "unaffected", "healthy", "normal", "no", "n", "false"}
-_MISSING = {"", "na", "n/a", "#n/a", "nan", "none", "null", "unknown", "missing", "?", ".", "-"}
 _MISSING_CODES = (-9, -99, -999, -9999)
 _DEPENDENT = 1e-9
 
@@ -33,9 +31,9 @@ def column(data: ArrayData, name: str, role: str) -> pd.Series:
     values = pd.Series(data.values(name), data.ds.indexes["sample"])
     if values.dtype.kind not in "biuf":
         text = values.astype(str).str.strip()
-        text = text.mask(values.isna() | text.str.lower().isin(_MISSING))
+        text = text.mask(values.isna() | text.str.lower().isin(UNKNOWN))
         values = pd.to_numeric(text, errors="coerce")
-        if values.count() < text.count():
+        if values.count() < text.mask(text.str.lower().isin(NO_VALUE)).count():
             return text
     if (infinite := np.isinf(values.astype(float))).any():
         raise InputError(f"The {role} {name!r} is infinite for sample {infinite.idxmax()!r}.")
@@ -68,11 +66,14 @@ def phenotype(data: ArrayData, name: str, trait: Trait | None = None) -> tuple[D
 
 
 def _from_words(text: pd.Series, what: str) -> Doubles:
-    words = text.str.lower().mask(text == "-9")
+    words = text.str.lower()
+    words = words.mask(words.isin(NO_VALUE | {"-9"}))
     levels = set(words.dropna().unique())
-    others = levels - _CASE - _CONTROL
+    others = levels - CASE - CONTROL
     # Beside controls, one other word, such as the disease's name, can only mean the cases.
-    named = len(others) == 1 and levels & _CONTROL and not levels & _CASE
+    # A lone letter may stand for anything, as F does beside M.
+    spelled_out = any(len(word) > 1 for word in levels & CONTROL)
+    named = len(others) == 1 and spelled_out and not levels & CASE
     if others and not named:
         if pd.to_numeric(text, errors="coerce").count() > text.count() / 2:
             raise _not_a_number(text, what)
@@ -80,7 +81,7 @@ def _from_words(text: pd.Series, what: str) -> Doubles:
             f"{what} holds {some(sorted(levels), 10)}, and it is unclear which are the cases. "
             "Use 'case' and 'control', or 1 and 0, and leave all others empty."
         )
-    return np.where(words.isna(), np.nan, ~words.isin(_CONTROL))
+    return np.where(words.isna(), np.nan, ~words.isin(CONTROL))
 
 
 def _not_a_number(text: pd.Series, what: str) -> InputError:
@@ -125,7 +126,7 @@ def covariates(data: ArrayData, names: Sequence[str]) -> dict[str, pd.Series]:
     return found
 
 
-def encode(found: dict[str, pd.Series], used: NDArray[np.bool_]) -> dict[str, Doubles]:
+def encode(found: dict[str, pd.Series], used: Mask) -> dict[str, Doubles]:
     """Return a column for each number and each level but the first; refuse collinear ones."""
     columns: dict[str, Doubles] = {}
     for name, values in found.items():
@@ -165,7 +166,7 @@ def as_matrix(columns: dict[str, Doubles], rows: NDArray[np.intp]) -> Doubles:
     return (matrix / np.where(spread > 0, spread, 1)).T
 
 
-def independent(matrix: Doubles) -> NDArray[np.bool_]:
+def independent(matrix: Doubles) -> Mask:
     """Tell which standardised columns do not follow from those before them."""
     left, kept = matrix.T @ matrix / len(matrix), np.zeros(matrix.shape[1], bool)
     for k in range(len(kept)):

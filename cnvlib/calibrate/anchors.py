@@ -7,14 +7,15 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from cnvlib.calibrate.regression import Design, floats, subtract
+from cnvlib import robust
+from cnvlib.calibrate.regression import Design, subtract
 from cnvlib.data import ArrayData
 from cnvlib.qc import metrics
 from cnvlib.robust import MEDIAN_TO_SD
-from cnvlib.tiles import Floats
+from cnvlib.schema import LRR_RANGE
+from cnvlib.tiles import Doubles, Floats, floats
 
 WINDOWS, WINDOW = 16, 768
-LRR_RANGE = (-8, 4)
 USUAL_NOISE = 0.15
 LEAST_NOISE = 0.01
 USUAL_BAF_NOISE = 0.035
@@ -44,7 +45,7 @@ class Anchors:
 
     markers: NDArray[np.intp]
     projecting: bool
-    bins: metrics.Ranges
+    bins: robust.Ranges
 
     @classmethod
     def of(cls, data: ArrayData, markers: NDArray[np.intp]) -> "Anchors":
@@ -59,7 +60,7 @@ class Anchors:
         """
         if not self.projecting:
             return np.zeros((len(values), len(factors)), np.float32), values
-        median = floats(np.nan_to_num(metrics.row_medians(values)))
+        median = floats(np.nan_to_num(robust.row_medians(values)))
         centred = values - median[:, None]
         design = Design(
             factors.T, np.full(len(noise), -1), noise, floats(np.full(len(factors), 1e-3))
@@ -79,13 +80,13 @@ class Anchors:
         """Return each row's noise, in units of the markers' `noise`."""
         z = residuals / noise
         if self.projecting:
-            sd = MEDIAN_TO_SD * metrics.row_medians(np.abs(z))
+            sd = MEDIAN_TO_SD * robust.row_medians(np.abs(z))
         else:  # steps between neighbours, of which CNVs change few
             with np.errstate(invalid="ignore"):
-                sd = MEDIAN_TO_SD / np.sqrt(2) * metrics.row_medians(np.abs(np.diff(z)))
+                sd = MEDIAN_TO_SD / np.sqrt(2) * robust.row_medians(np.abs(np.diff(z)))
             sd = _shrunk(sd, z.shape[1], USUAL_NOISE)
         scale = floats(np.where(np.isfinite(sd), sd, USUAL_NOISE).clip(LEAST_NOISE))
-        waves = metrics.waviness(metrics.medians(residuals, self.bins))
+        _, waves = robust.medians_and_deviations(robust.medians(residuals, self.bins))
         return Noise(scale, self._inflation(z, scale), waves)
 
     def _inflation(self, z: Floats, sd: Floats) -> Floats:
@@ -95,7 +96,7 @@ class Anchors:
         bound = 2.5 * sd[:, None]
         runs = _binned(z.clip(-bound, bound), CORRELATED_RUN)
         means = runs @ np.full(CORRELATED_RUN, CORRELATED_RUN**-0.5, np.float32)
-        ratio = (MEDIAN_TO_SD * metrics.row_medians(np.abs(means)) / sd) ** 2
+        ratio = (MEDIAN_TO_SD * robust.row_medians(np.abs(means)) / sd) ** 2
         return floats(np.nan_to_num(ratio, nan=1).clip(1, 4))
 
 
@@ -104,19 +105,17 @@ class Noise(NamedTuple):
 
     sd: Floats
     inflation: Floats
-    waviness: NDArray[np.float64]
+    waviness: Doubles
 
 
 def baf_noise(baf: Floats) -> Floats:
     """Return each row's SD of heterozygous BAF around 1/2."""
     distance = np.abs(baf - np.float32(0.5))
-    sd = MEDIAN_TO_SD * metrics.row_medians(distance, (-1, 0.25))
+    sd = MEDIAN_TO_SD * robust.row_medians(distance, (-1, 0.25))
     return floats(_shrunk(sd, (distance < 0.25).sum(1), USUAL_BAF_NOISE).clip(0.01, 0.12))
 
 
-def _shrunk(
-    sd: NDArray[np.float64], count: NDArray[np.intp] | int, usual: float
-) -> NDArray[np.float64]:
+def _shrunk(sd: Doubles, count: NDArray[np.intp] | int, usual: float) -> Doubles:
     return (np.nan_to_num(sd, nan=usual) * count + usual * 10) / (count + 10)
 
 
@@ -127,8 +126,8 @@ def _binned(values: Floats, size: int) -> Floats:
 def _without_cnvs(residuals: Floats) -> Floats:
     edges = np.r_[np.arange(0, residuals.shape[1], CNV_BIN), residuals.shape[1]]
     levels = np.abs(
-        metrics.means(residuals, metrics.as_ranges(np.c_[edges[:-1], edges[1:]]), LRR_RANGE)
+        robust.means(residuals, robust.as_ranges(np.c_[edges[:-1], edges[1:]]), LRR_RANGE)
     )
-    limit = np.fmax(4 * MEDIAN_TO_SD * metrics.row_medians(levels), LEAST_CNV_SHIFT)
+    limit = np.fmax(4 * MEDIAN_TO_SD * robust.row_medians(levels), LEAST_CNV_SHIFT)
     outlying = np.repeat(levels > limit[:, None], np.diff(edges), axis=1)
     return np.where(outlying, np.float32(np.nan), residuals)

@@ -14,10 +14,11 @@ from cnvlib.calibrate import anchors as anchoring
 from cnvlib.calibrate import layout
 from cnvlib.calibrate.baf import recentred
 from cnvlib.calibrate.model import Calibration, MarkerTerms, Members
-from cnvlib.calibrate.regression import HeldOut, floats, subtract
+from cnvlib.calibrate.regression import HeldOut, subtract
 from cnvlib.data import ArrayData
 from cnvlib.errors import InputError
-from cnvlib.tiles import Floats, Source, Tile, compact, derived, positions
+from cnvlib.schema import LRR_RANGE
+from cnvlib.tiles import Floats, Source, Tile, compact, derived, floats, in_ranges, positions
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,21 +62,13 @@ class _Calibrator:
         )
         out = np.array(lrr)
         out[rows[row], column] -= shift
-        for span, kind in self.kinds:
-            columns = slice(*np.searchsorted(markers, [span.start, span.stop]))
-            if columns.stop > columns.start:
-                part, at = out[:, columns], compact(markers[columns])
-                part[haploid[:, kind]] -= self.terms.haploid[at]
-                held_out = HeldOut(leverage[:, kind], scale, self.terms.noise[at])
-                subtract(
-                    part,
-                    loadings,
-                    self.terms.coefficients[:, at],
-                    self.batch[tile.samples],
-                    held_out,
-                    part,
-                )
-                part[haploid[:, kind]] += self.terms.haploid[at]
+        batch = self.batch[tile.samples]
+        for columns, kind in in_ranges(self.kinds, tile.markers):
+            part, at = out[:, columns], compact(markers[columns])
+            part[haploid[:, kind]] -= self.terms.haploid[at]
+            held_out = HeldOut(leverage[:, kind], scale, self.terms.noise[at])
+            subtract(part, loadings, self.terms.coefficients[:, at], batch, held_out, part)
+            part[haploid[:, kind]] += self.terms.haploid[at]
         out[rows[row], column] += shift
         return out
 
@@ -143,7 +136,7 @@ def _fit_samples(
     loadings = np.zeros((len(lrr), members.loadings.shape[1]), np.float32)
     loadings[:, 0] = 1
     loadings[fitted] = members.loadings[member[fitted]]
-    residuals = calibrator.calibrated(lrr.clip(*anchoring.LRR_RANGE), tile, loadings, member)
+    residuals = calibrator.calibrated(lrr.clip(*LRR_RANGE), tile, loadings, member)
     where, amount = layout.cells(shift, tile)
     new = ~fitted[where[0]]
     residuals[where[0][new], where[1][new]] -= amount[new]

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from cnvlib.calibrate.regression import floats, scratch
-from cnvlib.tiles import Floats
+from cnvlib.calibrate.regression import scratch
+from cnvlib.tiles import Floats, floats
 from cnvlib_ext import calibration as kernel
 
 # How many samples each prior is worth.

@@ -8,15 +8,17 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
-from cnvlib import blocks, qc
+from cnvlib import blocks
 from cnvlib.calibrate import anchors as anchoring
 from cnvlib.calibrate import layout, structure
 from cnvlib.calibrate.baf import fit_clusters, fit_slopes
 from cnvlib.calibrate.model import USUAL_LOSS, Calibration, MarkerTerms, Members
-from cnvlib.calibrate.regression import Design, floats, subtract
+from cnvlib.calibrate.regression import Design, subtract
 from cnvlib.data import ArrayData
+from cnvlib.qc.metrics import LEAST_GENOME
 from cnvlib.qc.verdict import MAX_NOISE, measured
-from cnvlib.tiles import Floats, Source, Tile, compact
+from cnvlib.schema import LRR_RANGE
+from cnvlib.tiles import Floats, Source, Tile, compact, floats
 
 MOST_SAMPLES = 1024  # more add nothing to a marker's terms, unless markers are few
 FITTED_CELLS = 1 << 24
@@ -121,7 +123,7 @@ def fit(
 
 def sample_limit(data: ArrayData) -> int:
     """Return the most samples that a calibration is fitted on by default."""
-    few_markers = data.autosomal.sum() < qc.metrics.LEAST_GENOME
+    few_markers = data.autosomal.sum() < LEAST_GENOME
     return max(MOST_SAMPLES, FITTED_CELLS // data.n_markers if few_markers else 0)
 
 
@@ -129,7 +131,7 @@ def _read_anchors(
     source: Source, tile: Tile, shift: csr_array, anchors: anchoring.Anchors, known: Floats
 ) -> tuple[Any, ...]:
     lrr = source.read("lrr", tile)
-    values = lrr.clip(*anchoring.LRR_RANGE) - known[0]
+    values = lrr.clip(*LRR_RANGE) - known[0]
     where, amount = layout.cells(shift, tile)
     values[where] -= amount
     loadings, _ = anchors.project(values, known[1:], np.ones(values.shape[1], np.float32))

@@ -12,11 +12,12 @@ from numpy.typing import NDArray
 from cnvlib import blocks, genome, normalize, qc, tiles
 from cnvlib.data import ArrayData
 from cnvlib.errors import InputError, LeftOutWarning, some
-from cnvlib.normalize.clusters import aligned
 from cnvlib.normalize.fitting import warn_of_few
-from cnvlib.normalize.scaling import ALLELES, autosomal_median, quantiles, totals
+from cnvlib.normalize.scaling import ALLELES, autosomal_median, totals
+from cnvlib.references import aligned
+from cnvlib.robust import row_quantiles
 from cnvlib.saving import Savable
-from cnvlib.tiles import Floats, Source, Tile
+from cnvlib.tiles import Floats, Mask, Source, Tile
 
 Pool = ArrayData | Iterable[str] | Iterable[bool] | None
 
@@ -50,7 +51,7 @@ class _Totals:
     """The paper's N': each cell's total, on arrays whose autosomal median is 2."""
 
     source: Source
-    polymorphic: NDArray[np.bool_]
+    polymorphic: Mask
 
     @classmethod
     def of(cls, data: ArrayData, n_threads: int | None) -> "_Totals":
@@ -101,7 +102,9 @@ def scale_loci(
     A sample's sex plays no part. The scaling is linear, so where an array's response is compressed
     one copy reads above 1, on a male's X as in a deletion.
     """
-    factors, spreads = aligned(data, scaling.markers, scaling.factors, scaling.spreads)
+    factors, spreads = aligned(
+        scaling.markers, data.values("marker"), scaling.factors, scaling.spreads
+    )
     factors = factors * np.float32(scaling.typical_factor / autosomal_median(data, factors))
     raw_cn = tiles.derived(partial(_raw_cn, _Totals.of(data, n_threads), factors), data.shape)
     scaled = data.drop("raw_cn_sd").with_model(None)
@@ -158,9 +161,7 @@ def _quartiles(
     return quartiles, counts
 
 
-def _spreads(
-    ranges: Floats, factors: Floats, counts: Floats, polymorphic: NDArray[np.bool_]
-) -> Floats:
+def _spreads(ranges: Floats, factors: Floats, counts: Floats, polymorphic: Mask) -> Floats:
     """Return interquartile `ranges` over the usual one, shrunk to those of markers as bright."""
     spreads = np.zeros(len(ranges))
     for kind in (polymorphic, ~polymorphic):
@@ -190,7 +191,7 @@ def _one_copy(data: ArrayData, levels: Floats) -> float:
 
 
 def _tile_quartiles(amounts: _Totals, tile: Tile) -> Floats:
-    return quantiles(amounts.read(tile), (0.25, 0.5, 0.75))
+    return row_quantiles(amounts.read(tile).T, (0.25, 0.5, 0.75))
 
 
 def _raw_cn(amounts: _Totals, factors: Floats, tile: Tile) -> Floats:

@@ -4,19 +4,17 @@ from dataclasses import dataclass, fields, replace
 from typing import Self
 
 import numpy as np
-import pandas as pd
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
 from cnvlib.data import ArrayData
-from cnvlib.errors import InputError, some
+from cnvlib.qc.sex import USUAL_HETEROZYGOSITY
+from cnvlib.references import carried, positions_in
 from cnvlib.saving import Savable
 from cnvlib.tiles import Floats
 
-USUAL_LOSS, USUAL_GAIN = -0.45, 0.27  # LRR at one and three copies, before any is seen
+USUAL_LOSS = -0.45  # LRR at one copy, before any is seen
 USUAL_HOMOZYGOUS_SD = 0.5  # relative to a sample's heterozygous SD
-USUAL_HETEROZYGOSITY = 0.3
-LEAST_SHARED_MARKERS = 0.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -104,22 +102,9 @@ class Calibration(Savable):
         """The number of components that the cohort shares."""
         return len(self.terms.coefficients) - len(self.batches) - 3
 
-    def positions(self, data: ArrayData) -> NDArray[np.intp] | None:
-        """Return where each marker of `data` is in this fit, or -1; None if they are the same."""
-        names = data.values("marker")
-        if names is self.markers or np.array_equal(names, self.markers):
-            return None
-        found = pd.Index(self.markers).get_indexer(names)
-        if (found >= 0).mean() < LEAST_SHARED_MARKERS:
-            raise InputError(
-                f"Only {(found >= 0).sum():,} of the data's {len(names):,} markers are in the "
-                f"reference, which lacks {some(names[found < 0])}. Is it from another chip?"
-            )
-        return found
-
     def on(self, data: ArrayData) -> Self:
         """Return this calibration for the markers of `data`; new ones get blank terms."""
-        found = self.positions(data)
+        found = positions_in(self.markers, data.values("marker"))
         if found is None:
             return self
         blank = MarkerTerms.blank(data.n_markers, len(self.terms.coefficients), self.loss)
@@ -142,8 +127,3 @@ class Calibration(Savable):
             terms=MarkerTerms(**terms),
             members=members,
         )
-
-
-def carried(fitted: Floats, blank: Floats, positions: NDArray[np.intp]) -> Floats:
-    """Return `fitted` at `positions` along its last axis, and `blank` where they are -1."""
-    return np.ascontiguousarray(np.where(positions >= 0, fitted[..., positions], blank), np.float32)

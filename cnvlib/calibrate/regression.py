@@ -6,16 +6,11 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from cnvlib.tiles import Floats
+from cnvlib.tiles import Floats, floats
 from cnvlib_ext import calibration as kernel
 
 MOST_LEVERAGE = 0.9
 NOISE_PRIOR_COUNT = 8  # rows that a column's prior noise is worth; real markers differ that much
-
-
-def floats(values: ArrayLike) -> Floats:
-    """Return contiguous float32."""
-    return np.ascontiguousarray(values, np.float32)
 
 
 def scratch(n_rows: int) -> Floats:

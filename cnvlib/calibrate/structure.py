@@ -4,8 +4,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cnvlib.calibrate.anchors import Anchors
-from cnvlib.calibrate.regression import Design, floats
-from cnvlib.tiles import Floats
+from cnvlib.calibrate.regression import Design
+from cnvlib.tiles import Floats, floats
 
 MAX_COMPONENTS = 16
 SAMPLES_PER_COMPONENT = 4

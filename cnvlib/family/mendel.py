@@ -14,8 +14,7 @@ from cnvlib import genome
 from cnvlib.calls import ploidy_at
 from cnvlib.data import ArrayData
 from cnvlib.segments import evidence
-
-Numbers = NDArray[np.float64]
+from cnvlib.tiles import Doubles, Mask
 
 RARE = 1e-4  # the frequency of a CNV that no one else has
 HAPLOTYPES = np.arange(4)
@@ -31,9 +30,9 @@ class Loci(NamedTuple):
     `gives` [locus, parent] tells whether the parent passes this chromosome to this child.
     """
 
-    likelihood: Numbers
+    likelihood: Doubles
     ploidy: NDArray[np.int8]
-    gives: NDArray[np.bool_]
+    gives: Mask
 
 
 def observe(
@@ -54,19 +53,19 @@ def observe(
     return Loci(likelihood.reshape(-1, 3, likelihood.shape[1]), ploidy, gives)
 
 
-def haplotype_prior(loss: Numbers, gain: Numbers) -> Numbers:
+def haplotype_prior(loss: Doubles, gain: Doubles) -> Doubles:
     """Return log frequencies [locus, haplotype], from those of losses and gains in other people."""
     loss, gain = np.clip(loss, RARE, 0.45), np.clip(gain, RARE, 0.45)
     return np.log(np.c_[loss, 1 - loss - gain, gain * (1 - _TWO_STEPS), gain * _TWO_STEPS])
 
 
-def child_copies(gives: NDArray[np.bool_]) -> NDArray[np.intp]:
+def child_copies(gives: Mask) -> NDArray[np.intp]:
     """Return the child's copies under each outcome of a posterior."""
     withheld = (~gives).sum(1)[:, None, None, None]
     return PASSED[0] + PASSED[1] + MUTATIONS.sum(0) - withheld
 
 
-def posterior(loci: Loci, prior: Numbers, mutation: float) -> Numbers:
+def posterior(loci: Loci, prior: Doubles, mutation: float) -> Doubles:
     """Return [locus, father's haplotype, mother's, mutation]. One that is withheld counts as 1."""
     highest, locus = loci.likelihood.shape[2] - 1, np.arange(len(prior))[:, None, None, None]
     copies = child_copies(loci.gives)

@@ -9,14 +9,16 @@ from pandas.api.extensions import ExtensionArray
 from scipy.special import expit
 
 from cnvlib import blocks
-from cnvlib.calls import ploidy_at
+from cnvlib.calls import directions, ploidy_at
 from cnvlib.data import ArrayData
 from cnvlib.errors import CnvlibWarning, InputError, some
 from cnvlib.family import mendel, parental
-from cnvlib.family.mendel import MUTATIONS, PASSED, Loci, Numbers
+from cnvlib.family.mendel import MUTATIONS, PASSED, Loci
 from cnvlib.family.pedigree import ABSENT, PARENTS, check_families, families
-from cnvlib.segments import evidence, intervals
-from cnvlib.segments.tables import directions, locate
+from cnvlib.hmm.model import model_of
+from cnvlib.segments import intervals
+from cnvlib.segments.tables import locate
+from cnvlib.tiles import Doubles, Mask
 
 ORIGINS = {"p_de_novo": "de novo", "p_father": "father", "p_mother": "mother", "p_both": "both"}
 SURE_PARENT = 0.95
@@ -53,7 +55,7 @@ def inheritance(
     """
     if not 0 < de_novo_share <= 1:
         raise InputError(f"de_novo_share must be over 0 and at most 1, not {de_novo_share}.")
-    evidence.highest_copies(data)
+    model_of(data)
     tidy, sample, first, stop = locate(data, calls)
     rows = families(data, pedigree)
     family = pd.Index(rows[:, 0]).get_indexer(sample)
@@ -95,7 +97,7 @@ def frequencies(
     stop: NDArray[np.intp],
     direction: NDArray[np.int8],
     chosen: NDArray[np.intp],
-) -> Numbers:
+) -> Doubles:
     """Return the prior of haplotypes at the chosen calls, from the calls that are much the same."""
     locus, _ = intervals.reciprocal(intervals.Line(first, np.maximum(stop, first + 1)), 0.5)
     carriers = (np.bincount(locus, direction == sign)[locus[chosen]] for sign in (-1, 1))
@@ -119,14 +121,14 @@ def verdicts(data: ArrayData, rows: NDArray[np.intp], n_threads: int | None) -> 
 
 
 def _origins(
-    loci: Loci, posterior: Numbers, direction: NDArray[np.int8]
-) -> tuple[pd.DataFrame, Numbers]:
+    loci: Loci, posterior: Doubles, direction: NDArray[np.int8]
+) -> tuple[pd.DataFrame, Doubles]:
     """Return each origin's probability, and the log odds that a new CNV is the father's."""
 
-    def along(change: NDArray[np.intp]) -> NDArray[np.bool_]:
+    def along(change: NDArray[np.intp]) -> Mask:
         return direction[:, None, None, None] * change > 0
 
-    def total(outcomes: NDArray[np.bool_]) -> Numbers:
+    def total(outcomes: Mask) -> Doubles:
         return (posterior * outcomes).sum((1, 2, 3)).clip(max=1)
 
     real = along(mendel.child_copies(loci.gives) - loci.ploidy[:, 0, None, None, None])
@@ -139,7 +141,7 @@ def _origins(
     return found, odds
 
 
-def _label(found: pd.DataFrame, unseen: NDArray[np.bool_]) -> ExtensionArray:
+def _label(found: pd.DataFrame, unseen: Mask) -> ExtensionArray:
     father, mother = unseen.T
     knowable = np.c_[~father & ~mother, ~father, ~mother, ~father & ~mother]
     likely = (found[list(ORIGINS)].to_numpy() > 0.5) & knowable

@@ -3,16 +3,14 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from cnvlib.tiles import Floats, Source, Tile
+from cnvlib.tiles import Doubles, Floats, Mask, Source, Tile
 
 _HOMOZYGOUS_SD, _HETEROZYGOUS_SD = 0.04, 0.06
 _OUTLIERS = 0.02
 _B_SHARE = np.array([0, 0.5, 1])  # of each genotype
 
 
-def paternal_log_odds(
-    source: Source, event: NDArray[np.intp], polymorphic: NDArray[np.bool_]
-) -> float:
+def paternal_log_odds(source: Source, event: NDArray[np.intp], polymorphic: Mask) -> float:
     """Return the evidence of BAF for the father's chromosome against the mother's.
 
     `event` is the child, father, mother, first marker, stop, and the child's copies: 1 or 3.
@@ -25,16 +23,14 @@ def paternal_log_odds(
     return _support(child, father, mother) - _support(child, mother, father)
 
 
-def _likelihood(baf: Floats, copies: int) -> NDArray[np.float64]:
+def _likelihood(baf: Floats, copies: int) -> Doubles:
     """Return [marker, B alleles]."""
     means = np.arange(copies + 1) / copies
     sd = np.where(means % 1 == 0, _HOMOZYGOUS_SD, _HETEROZYGOUS_SD)
     return np.exp(-(((baf[:, None] - means) / sd) ** 2) / 2) / (sd * np.sqrt(2 * np.pi)) + _OUTLIERS
 
 
-def _support(
-    child: NDArray[np.float64], changed: NDArray[np.float64], other: NDArray[np.float64]
-) -> float:
+def _support(child: Doubles, changed: Doubles, other: Doubles) -> float:
     """Return the log likelihood that the chromosome of the parent `changed` has the CNV."""
     one = np.c_[1 - _B_SHARE, _B_SHARE]
     intact = other @ one

@@ -12,11 +12,12 @@ from cnvlib.data import ArrayData
 from cnvlib.errors import InputError, LeftOutWarning, some
 from cnvlib.frames import require_columns
 from cnvlib.qc.snps import ENOUGH_SNPS
+from cnvlib.tiles import Doubles, Mask
+from cnvlib.words import NOBODY
 
 MEMBERS = ["sample", "father", "mother"]
 PARENTS = MEMBERS[1:]
 ABSENT = -1
-_NOBODY = ("", "0", "-9", ".", "-", "na", "n/a", "nan", "none")
 # Shares of the SNPs. A stranger has 0.05 or more of opposite homozygotes, and a sibling a quarter.
 _MAX_OPPOSITE, _MAX_TRIO_ERRORS, _MIN_DIFFERENT = 0.006, 0.03, 0.1
 _PARTS, _PARTS_KEPT = 32, 28  # of the genome; the worst may hold a deletion or a disomy
@@ -64,7 +65,7 @@ def _name(value: object, known: pd.Index) -> str | None:
     # A column of numbers with a gap is read as floats.
     text = str(int(value) if isinstance(value, float) and value.is_integer() else value)
     text = text if text in known else text.strip()
-    return None if text.lower() in _NOBODY else text
+    return None if text.lower() in NOBODY else text
 
 
 def names_of(data: ArrayData, rows: NDArray[np.intp]) -> ExtensionArray:
@@ -122,7 +123,7 @@ def check_families(data: ArrayData, rows: NDArray[np.intp], n_threads: int | Non
 def _rates(
     child: NDArray[np.int8], father: NDArray[np.int8], mother: NDArray[np.int8]
 ) -> pd.DataFrame:
-    def share(marked: NDArray[np.bool_], *members: NDArray[np.int8]) -> NDArray[np.float64]:
+    def share(marked: Mask, *members: NDArray[np.int8]) -> Doubles:
         called = np.minimum.reduce(members) >= 0
         errors, n = (
             np.stack([part.sum(1) for part in np.array_split(cells, _PARTS, axis=1)], 1)

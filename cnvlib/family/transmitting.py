@@ -10,7 +10,8 @@ from cnvlib.family import mendel
 from cnvlib.family.origins import changes, frequencies, verdicts
 from cnvlib.family.pedigree import PARENTS, families, names_of
 from cnvlib.frames import require_columns
-from cnvlib.segments import evidence, intervals
+from cnvlib.hmm.model import model_of
+from cnvlib.segments import intervals
 from cnvlib.segments.cohort import region_names
 from cnvlib.segments.tables import (
     as_regions,
@@ -34,7 +35,7 @@ def transmissions(
     a ploidy of 2. The other new columns are `child`, `parent` ("father" or "mother") and
     `pedigree_passed`. The arguments are as for `inheritance`.
     """
-    evidence.highest_copies(data)
+    model_of(data)
     tidy, sample, first, stop = locate(data, calls)
     rows = families(data, pedigree)
     direction = changes(data, tidy, sample, first, stop)

@@ -13,13 +13,12 @@ from cnvlib.errors import ConvergenceWarning, InputError
 from cnvlib.hmm import engine, transitions
 from cnvlib.hmm.decoding import each_batch
 from cnvlib.hmm.model import Chain, Emitter, Model
-from cnvlib.hmm.segmenting import expand
-from cnvlib.normalize.scaling import medians, quantiles, spread_evenly
-from cnvlib.tiles import Floats, Source, Tile, positions
+from cnvlib.ranges import expand
+from cnvlib.robust import median, row_quantiles
+from cnvlib.tiles import Doubles, Floats, Mask, Source, Tile, compact, evenly, positions
 from cnvlib_ext import cnvhac as kernel
 
 Numbers = tuple[float, ...]
-Mask = NDArray[np.bool_]
 
 NORMAL = 2
 REACH = 1e5  # bases
@@ -81,7 +80,7 @@ class CNVhacModel(Model):
         A large cohort is represented by evenly spread arrays: 17 million cells, or 16 arrays.
         """
         count = max(_FIT_CELLS // data.n_markers, blocks.SAMPLE_BLOCK)
-        samples = spread_evenly(np.arange(data.n_samples), count)
+        samples = compact(evenly(np.arange(data.n_samples), count))
         data = _with_noise(data.isel(samples=samples), n_threads)
         spans = [span for span, _ in data.stretches if data.autosomal[span.start]]
         tiles = blocks.by_chromosomes(slice(0, data.n_samples), spans)
@@ -105,11 +104,11 @@ class CNVhacModel(Model):
     def bind(self, data: ArrayData) -> "CNVhacChain":
         return CNVhacChain(data, self)
 
-    def _vector(self) -> NDArray[np.float64]:
+    def _vector(self) -> Doubles:
         rates = np.delete([self.entering, self.returning], NORMAL, axis=1)
         return np.r_[self.means, self.spreads, np.log10(rates).ravel()]
 
-    def _updated(self, sums: NDArray[np.float64], rounds: int) -> "CNVhacModel":
+    def _updated(self, sums: Doubles, rounds: int) -> "CNVhacModel":
         """Return the estimates from `_sums`, with this model as a weak prior."""
         runs, exposure, cells, total, squares = sums
         weight = cells + _PRIOR_CELLS
@@ -162,7 +161,7 @@ class CNVhacChain(Chain):
         return transitions.by_distance(self.pos[markers], rates, REACH, initial / initial.sum())
 
 
-def _sums(chain: CNVhacChain, tile: Tile) -> NDArray[np.float64]:
+def _sums(chain: CNVhacChain, tile: Tile) -> Doubles:
     """Return by state: calls, their length in steps of 5 kb, cells, `raw_cn` and squared scores."""
     steps = np.expm1(-transitions.gaps(chain.pos[tile.markers]) / REACH)
     steps /= np.expm1(-transitions.TYPICAL_GAP / REACH)
@@ -209,14 +208,12 @@ def _with_noise(data: ArrayData, n_threads: int | None) -> ArrayData:
     )
 
 
-def _noise(
-    source: Source, tile: Tile, spread: Floats, autosomal: Mask, haploid: Mask
-) -> NDArray[np.float64]:
+def _noise(source: Source, tile: Tile, spread: Floats, autosomal: Mask, haploid: Mask) -> Doubles:
     found = []
     for row in source.read("raw_cn", tile):
         gaps = (np.abs(row - NORMAL) / spread)[autosomal]
         # Up to a third of a pool's values are their locus's median, and say nothing of noise.
         medians_share = min(np.mean(gaps < 1e-4), 1 / 3)
-        sd = quantiles(gaps[:, None], (0.8 + 0.2 * medians_share,))[0] / _NORMAL_GAP
-        found.append([sd, medians(row[haploid, None])])
-    return np.array(found, np.float64)[..., 0]
+        sd = row_quantiles(gaps[None], (0.8 + 0.2 * medians_share,)).item() / _NORMAL_GAP
+        found.append([sd, median(row[haploid])])
+    return np.array(found)

@@ -10,9 +10,9 @@ from cnvlib import blocks, calls
 from cnvlib.data import ArrayData
 from cnvlib.errors import InputError
 from cnvlib.hmm import engine, posterior
-from cnvlib.hmm.model import Chain, Model
+from cnvlib.hmm.model import Chain, Model, model_of
 from cnvlib.hmm.segmenting import Runs, join, probable_runs
-from cnvlib.tiles import Floats, Index, Tile, compact, positions
+from cnvlib.tiles import Floats, Tile, compact, positions
 
 
 def call(
@@ -63,9 +63,7 @@ def log_emissions(data: ArrayData) -> Floats:
 
     The result is dense: select the samples and the region first.
     """
-    if data.model is None:
-        raise InputError("The data carries no model: use study.data, or hmm.probabilities first.")
-    chain = data.model.bind(data)
+    chain = model_of(data).bind(data)
     out = np.zeros((*data.shape, len(chain.copies)), np.float32)
     whole = Tile(slice(0, data.n_samples), slice(0, data.n_markers))
     for rows, columns, _, emitted in each_emission(chain, whole):
@@ -94,10 +92,10 @@ def each_batch(chain: Chain, tile: Tile) -> Iterator[tuple[NDArray[np.intp], int
         yield rows, ploidy, emitted, transitions[ploidy]
 
 
-def stretch_tiles(data: ArrayData, samples: Index | None = None) -> list[Tile]:
+def stretch_tiles(data: ArrayData) -> list[Tile]:
     """Return the tiles that an HMM runs on: blocks of samples by each stretch that is called."""
     spans = [span for span, ploidy in data.stretches if ploidy.any()]
-    return blocks.by_chromosomes(slice(0, data.n_samples) if samples is None else samples, spans)
+    return blocks.by_chromosomes(slice(0, data.n_samples), spans)
 
 
 def _prepared(data: ArrayData, model: Model, n_threads: int | None) -> ArrayData:

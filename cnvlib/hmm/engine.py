@@ -15,7 +15,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from cnvlib.blocks import SAMPLE_BLOCK
 from cnvlib.errors import InputError
-from cnvlib.tiles import Floats, length
+from cnvlib.tiles import Doubles, Floats, Mask, length
 from cnvlib_ext import engine as kernel
 
 # Under this transition probability, rescaled float32 could lose a path that matters.
@@ -95,9 +95,9 @@ def viterbi_runs(
     log_emissions: Floats,
     log_transitions: Floats,
     n_samples: int,
-    called: NDArray[np.bool_],
+    called: Mask,
     normal: int,
-) -> tuple[NDArray[np.intp], NDArray[np.float64]]:
+) -> tuple[NDArray[np.intp], Doubles]:
     """Return the likeliest paths' runs of `called` states, from packed emissions.
 
     Each has its sample, first marker, stop and state; and each state's summed log emissions, then
@@ -112,7 +112,7 @@ def viterbi_runs(
             return bounds[:room], sums[:room]
 
 
-def _forward(log_emissions: Floats, transitions: Floats) -> tuple[Floats, NDArray[np.float64]]:
+def _forward(log_emissions: Floats, transitions: Floats) -> tuple[Floats, Doubles]:
     predicted = np.empty_like(log_emissions)
     log_likelihood = np.empty((len(log_emissions), kernel.N_LANES))
     kernel.forward(log_emissions, logarithm(transitions), predicted, log_likelihood)
@@ -180,7 +180,7 @@ def viterbi(log_emissions: ArrayLike, transitions: ArrayLike) -> NDArray[np.int8
     return paths
 
 
-def forward(log_emissions: ArrayLike, transitions: ArrayLike) -> NDArray[np.float64]:
+def forward(log_emissions: ArrayLike, transitions: ArrayLike) -> Doubles:
     """Return each sample's log likelihood."""
     emitted, moves = _checked(log_emissions, transitions)
     log_likelihood = np.zeros(len(emitted))

@@ -9,10 +9,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cnvlib.data import ArrayData
+from cnvlib.errors import InputError
 from cnvlib.hmm.engine import batch_size
 from cnvlib.hmm.segmenting import Runs, likeliest_runs
 from cnvlib.saving import Savable
-from cnvlib.tiles import Floats, Tile, length, range_at
+from cnvlib.tiles import Floats, Mask, Tile, length, range_at
 
 # From a tile's rows of one ploidy to their packed log emissions, valid until the next.
 Emitter = Callable[[NDArray[np.intp], int], Floats]
@@ -34,7 +35,7 @@ class Chain(ABC):
     def transitions(self, markers: slice, ploidy: int) -> Floats:
         """Return [marker, from, to] along one stretch."""
 
-    def linked(self, markers: slice) -> NDArray[np.bool_]:
+    def linked(self, markers: slice) -> Mask:
         """Return which markers of a stretch may share a CNV with the one before."""
         return np.ones(length(markers), bool)
 
@@ -78,3 +79,10 @@ class Model(Savable, ABC):
     @abstractmethod
     def bind(self, data: ArrayData) -> Chain:
         """Return the chain for prepared data, or for a selection from it."""
+
+
+def model_of(data: ArrayData) -> Model:
+    """Return the model that `data` carries, or refuse it."""
+    if not isinstance(data, ArrayData) or data.model is None:
+        raise InputError("The data carries no model: use study.data, or hmm.probabilities first.")
+    return data.model

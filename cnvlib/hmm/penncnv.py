@@ -1,13 +1,14 @@
 """PennCNV's hidden Markov model (Wang et al. 2007, Genome Research 17:1665)."""
 
 from dataclasses import dataclass, fields
-from math import erfc, sqrt
 from typing import ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.special import ndtr
 
-from cnvlib import alleles, genome
+from cnvlib import alleles
+from cnvlib.calibrate import layout
 from cnvlib.data import ArrayData
 from cnvlib.errors import InputError
 from cnvlib.hmm import engine, transitions
@@ -20,6 +21,7 @@ from cnvlib_ext import penncnv as kernel
 Numbers = tuple[float, ...]
 
 NORMAL, LOH = 2, 3
+_MEDIANS = {layout.DIPLOID: "lrr_median", layout.SHARED: "x_lrr", layout.LIMITED: "y_lrr"}
 REACH = (1e5, 1e5, 1e5, 1e8, 1e5, 1e5)  # bases; loss of heterozygosity runs far longer
 
 
@@ -88,20 +90,7 @@ class PennCNVChain(Chain):
         scale = data.values("lrr_sd") / model.B1_sd[NORMAL]
         self.scale = np.where(scale > 0, scale, 1)
         self.baf_offset = np.nan_to_num(data.values("baf_median") - 0.5)
-        kind = genome.SPECIES[data.species]
-        own_median = {kind.shared: "x_lrr", kind.limited: "y_lrr"}
-        chrom, diploid = data.values("chrom"), data.values("pseudoautosomal", default=False)
-        self.medians = [
-            (
-                span,
-                data.values(
-                    "lrr_median"
-                    if diploid[span.start]
-                    else own_median.get(chrom[span.start], "lrr_median")
-                ),
-            )
-            for span, _ in self.stretches
-        ]
+        self.medians = [(span, data.values(_MEDIANS[kind])) for span, kind in layout.kinds(data)]
 
     def emitter(self, tile: Tile) -> Emitter:
         model = self.model
@@ -109,7 +98,7 @@ class PennCNVChain(Chain):
         baf = self.source.read("baf", tile) if "baf" in self.source else np.full_like(lrr, np.nan)
         _, medians = range_at(self.medians, tile.markers)
         offset, scale = np.nan_to_num(medians[tile.samples]), self.scale[tile.samples]
-        tail = [erfc(model.B2_mean[4] / (model.B2_sd[4] * s * sqrt(2))) / 2 for s in scale]
+        tail = ndtr(-model.B2_mean[4] / (model.B2_sd[4] * scale))
         terms = np.stack([offset, self.baf_offset[tile.samples], scale, tail], axis=1)
         bands = (*model.B2_mean, 0), (*model.B2_sd, 1)
         curves = np.array(

@@ -11,7 +11,7 @@ from scipy.sparse import csc_array
 from cnvlib import blocks
 from cnvlib.data import ArrayData
 from cnvlib.hmm.engine import Excursions
-from cnvlib.tiles import Floats, Tile, derived, places, positions
+from cnvlib.tiles import Floats, Tile, derived, in_ranges, places, positions
 
 LEAST_KEPT = 1e-4
 VARIABLES = ("p_loss", "p_gain", "dosage", "p_state", "copies")
@@ -51,11 +51,8 @@ def attach(
 
 def parts(stretches: Stretches, tile: Tile) -> Iterator[tuple[slice, NDArray[np.int8]]]:
     """Yield the columns of a tile that each stretch covers, and its samples' ploidy there."""
-    markers = positions(tile.markers)
-    for span, ploidy in stretches:
-        start, stop = np.searchsorted(markers, [span.start, span.stop])
-        if stop > start:
-            yield slice(start, stop), ploidy[tile.samples]
+    for columns, ploidy in in_ranges(stretches, tile.markers):
+        yield columns, ploidy[tile.samples]
 
 
 def certainly_normal(

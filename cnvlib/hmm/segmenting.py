@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cnvlib.hmm import engine
-from cnvlib.tiles import Floats
+from cnvlib.tiles import Doubles, Floats, Mask
 
 Integers = NDArray[np.intp]
 
@@ -19,10 +19,10 @@ class Runs(NamedTuple):
     first: Integers
     stop: Integers
     copy_number: Integers
-    confidence: NDArray[np.float64]
-    log_odds: NDArray[np.float64]
+    confidence: Doubles
+    log_odds: Doubles
 
-    def where(self, keep: NDArray[np.bool_]) -> "Runs":
+    def where(self, keep: Mask) -> "Runs":
         return Runs._make(column[keep] for column in self)
 
 
@@ -34,21 +34,13 @@ def join(parts: Sequence[Runs]) -> Runs:
     return Runs(*map(np.concatenate, zip(NO_RUNS, *parts, strict=True)))
 
 
-def expand(first: Integers, stop: Integers) -> tuple[Integers, Integers]:
-    """Return every index of the ranges, and the range that it is in."""
-    lengths = stop - first
-    starts = lengths.cumsum() - lengths
-    owner = np.repeat(np.arange(len(first)), lengths)
-    return np.arange(len(owner)) + (first - starts)[owner], owner
-
-
 def likeliest_runs(
     log_emissions: Floats,
     log_transitions: Floats,
     n_samples: int,
     copies: tuple[int, ...],
     ploidy: int,
-) -> tuple[Runs, NDArray[np.float64]]:
+) -> tuple[Runs, Doubles]:
     """Return the Viterbi runs that are off `ploidy`, and their summed log emissions by state.
 
     The log odds are those of the run against the normal state, between normal flanks.
@@ -77,7 +69,7 @@ def probable_runs(
     cells: engine.Excursions,
     copies: tuple[int, ...],
     ploidy: int,
-    linked: NDArray[np.bool_],
+    linked: Mask,
     pos: Integers,
 ) -> Runs:
     """Return runs of raised probability of no copy, of another loss, and of a gain.
@@ -96,7 +88,7 @@ def probable_runs(
     return join(found)
 
 
-def _starts(begins: NDArray[np.bool_]) -> tuple[Integers, Integers]:
+def _starts(begins: Mask) -> tuple[Integers, Integers]:
     """Return where runs start and each cell's run, given which cells after the first begin one."""
     flags = np.r_[True, begins]
     return np.flatnonzero(flags), flags.cumsum() - 1
@@ -105,7 +97,7 @@ def _starts(begins: NDArray[np.bool_]) -> tuple[Integers, Integers]:
 def _runs_towards(
     cells: engine.Excursions,
     counts: Integers,
-    direction: NDArray[np.bool_],
+    direction: Mask,
     island: Integers,
     pos: Integers,
 ) -> Runs:

@@ -27,10 +27,10 @@ def by_distance(
     np.fill_diagonal(changes, 0)
     reaches = np.broadcast_to(np.asarray(reach, np.float32), len(changes))[:, None]
     factor = np.expm1(-gaps(pos) / reaches) / np.expm1(-TYPICAL_GAP / reaches)
-    return complete(changes[:, :, None] * factor[:, None], initial)
+    return _completed(changes[:, :, None] * factor[:, None], initial)
 
 
-def complete(changes: Floats, initial: ArrayLike) -> Floats:
+def _completed(changes: Floats, initial: ArrayLike) -> Floats:
     """Return transitions [marker, from, to] from `changes` [from, to, marker], which is used up.
 
     Its diagonal must be 0. Rows that reach 1 are scaled back, and staying takes the rest.

@@ -5,16 +5,16 @@ from dataclasses import replace
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from threadpoolctl import threadpool_limits
 
 from cnvlib import tiles
+from cnvlib.blocks import one_blas_thread
 from cnvlib.data import ArrayData
 from cnvlib.errors import ConvergenceWarning, InputError
 from cnvlib.hybridization import training
 from cnvlib.hybridization.model import HybridizationModel
 from cnvlib.hybridization.probes import Probes, probeset_starts
 from cnvlib.hybridization.solving import anchor_probes, anchors
-from cnvlib.tiles import Floats, Tile
+from cnvlib.tiles import Doubles, Floats, Tile
 
 LEAST_PROBES = 200
 MAX_PROBES = 40_000
@@ -49,7 +49,7 @@ def fit(
     source, names = data.source("intensity"), data.values("sample")
     chosen = _training_probes(data)
     anchoring = anchor_probes(data)
-    spread = np.unique(np.linspace(0, len(names) - 1, _CANDIDATES).astype(int))
+    spread = tiles.evenly(np.arange(len(names)), _CANDIDATES)
     rows = spread if sample is None else data.sample_indices(sample)
     needed = np.union1d(chosen, anchoring)
     arrays = np.concatenate(
@@ -81,7 +81,7 @@ def _training_probes(data: ArrayData) -> NDArray[np.intp]:
     return np.flatnonzero(np.repeat(kept, sizes))
 
 
-def _logarithms(values: Floats) -> NDArray[np.float64]:
+def _logarithms(values: Floats) -> Doubles:
     return np.log(np.where(np.isfinite(values), values, 1).clip(1), dtype=np.float64)
 
 
@@ -101,7 +101,7 @@ def _train(
             f"{name} has {len(usable)} probes to train on, and {LEAST_PROBES} are needed: with a "
             "positive intensity on a linear scale and, on a chip, on autosomes."
         )
-    with threadpool_limits(1):
+    with one_blas_thread():
         model = training.train(probes.take(usable), values[usable].astype(np.float64), sets[usable])
     if not model.converged:
         warnings.warn(

@@ -3,15 +3,13 @@
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 from cnvlib.errors import InputError
 from cnvlib.hybridization.probes import Probes
 from cnvlib.saving import Savable
-from cnvlib.tiles import Floats
+from cnvlib.tiles import Doubles, Floats
 from cnvlib_ext import langmuir
-
-Doubles = NDArray[np.float64]
 
 
 @dataclass(frozen=True, eq=False)

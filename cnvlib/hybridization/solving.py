@@ -11,7 +11,7 @@ from cnvlib.data import ArrayData
 from cnvlib.errors import LeftOutWarning, some
 from cnvlib.hybridization.model import HybridizationModel
 from cnvlib.hybridization.probes import Probes, probeset_starts
-from cnvlib.tiles import Floats, Source, Tile
+from cnvlib.tiles import Doubles, Floats, Mask, Source, Tile, evenly
 from cnvlib_ext import langmuir
 
 STATUSES = ("solved", "direct", "singular")
@@ -27,7 +27,7 @@ class Probesets(NamedTuple):
     affinities: Floats
     starts: NDArray[np.intp]
     polymorphic: NDArray[np.uint8]
-    inverses: NDArray[np.float64]
+    inverses: Doubles
 
 
 class _Background(NamedTuple):
@@ -83,7 +83,7 @@ def concentrations(
 
 
 def factor(
-    affinities: Floats, starts: NDArray[np.intp], polymorphic: NDArray[np.bool_]
+    affinities: Floats, starts: NDArray[np.intp], polymorphic: Mask
 ) -> tuple[Probesets, NDArray[np.int8]]:
     """Invert each probeset's normal equations; also return its status."""
     flags, inverses = polymorphic.astype(np.uint8), np.empty((len(polymorphic), 3))
@@ -95,8 +95,7 @@ def factor(
 def anchor_probes(data: ArrayData) -> NDArray[np.intp]:
     """Return evenly spread probes, on autosomes if there are any."""
     owner = data.values("probe_marker")
-    count = min(len(owner), _ANCHOR_PROBES)
-    spread = np.linspace(0, len(owner), count, endpoint=False).astype(np.intp)
+    spread = evenly(np.arange(len(owner)), _ANCHOR_PROBES)
     return spread[data.autosomal[owner[spread]]] if data.autosomal.any() else spread
 
 

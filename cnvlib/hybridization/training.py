@@ -6,8 +6,9 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from cnvlib.hybridization.model import Doubles, HybridizationModel
+from cnvlib.hybridization.model import HybridizationModel
 from cnvlib.hybridization.probes import CODES, Probes
+from cnvlib.tiles import Doubles, Mask
 
 MAX_ROUNDS = 60
 BELOW_BACKGROUND = 0.001  # the share of probes that may read lower than their background
@@ -31,7 +32,7 @@ class _Duplexes:
         return np.hstack([self.stacks @ _chain(weights, stacking), self.mismatches @ _chain(*ones)])
 
 
-def _indicators(present: NDArray[np.bool_], kinds: NDArray[np.integer]) -> sparse.csr_array:
+def _indicators(present: Mask, kinds: NDArray[np.integer]) -> sparse.csr_array:
     rows, positions = np.nonzero(present)
     entries = np.ones(len(rows)), (rows, 16 * positions + kinds[present])
     return sparse.csr_array(entries, shape=(len(present), 16 * present.shape[1]))

@@ -7,12 +7,12 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from cnvlib import calls as call_tables
 from cnvlib import frames, genome
+from cnvlib.calls import in_order, likely_ploidy, marker_ranges, ploidy_at, with_kind
 from cnvlib.data import ArrayData
 from cnvlib.errors import InputError, LeftOutWarning, some
-from cnvlib.io._matching import sample_rows
 from cnvlib.io._writing import require_plain
+from cnvlib.io.sample_ids import sample_rows
 
 _REQUIRED = ["sample", "chrom", "start", "end", "copy_number"]
 _OPTIONAL = {"n_markers": np.nan, "confidence": np.nan, "first_marker": None, "last_marker": None}
@@ -28,7 +28,7 @@ def for_writing(calls: pd.DataFrame) -> pd.DataFrame:
     require_plain(calls["sample"], "sample")
     require_plain(calls["chrom"], "chromosome", spaces=False)
     calls = calls.assign(**{name: fill for name, fill in _OPTIONAL.items() if name not in calls})
-    return _with_kind(calls, calls["ploidy"] if "ploidy" in calls else _likely_ploidy(calls))
+    return with_kind(calls, calls.get("ploidy", likely_ploidy(calls)))
 
 
 def sequence_names(chrom: pd.Series, prefix: str) -> pd.Series:
@@ -38,7 +38,7 @@ def sequence_names(chrom: pd.Series, prefix: str) -> pd.Series:
     return prefix + chrom.replace(spelling)
 
 
-def tidy_intervals(frame: pd.DataFrame, path: Path, species: str | None) -> pd.DataFrame:
+def intervals_from(frame: pd.DataFrame, path: Path, species: str | None) -> pd.DataFrame:
     """Return 0-based intervals with chromosomes in our spelling, or refuse an impossible one."""
     if (bad := ~((frame["start"] >= 0) & (frame["end"] >= frame["start"]))).any():
         row = frame[bad].iloc[0]
@@ -51,46 +51,31 @@ def tidy_intervals(frame: pd.DataFrame, path: Path, species: str | None) -> pd.D
     return frame.assign(chrom=pd.Series(chrom, frame.index, dtype=str))
 
 
-def tidy_calls(
+def calls_from(
     frame: pd.DataFrame, path: Path, data: ArrayData | None, species: str | None
 ) -> pd.DataFrame:
     """Return calls from a file in the terms of `cnvlib.calls`, and of `data` if it is given."""
-    frame = tidy_intervals(frame, path, species or (None if data is None else data.species))
+    frame = intervals_from(frame, path, species or (None if data is None else data.species))
     if (bad := ~(frame["copy_number"] >= 0)).any():
         raise InputError(f"{path}: call {bad.argmax() + 1} has no copy number.")
     if (bad := frame["sample"] == "").any():
         raise InputError(f"{path}: call {bad.argmax() + 1} has no sample.")
     frame = frame.astype({"copy_number": np.int64, "sample": str})
     if data is None:
-        frame = _with_kind(frame, frame["ploidy"] if "ploidy" in frame else _likely_ploidy(frame))
+        frame = with_kind(frame, frame.get("ploidy", likely_ploidy(frame)))
     else:
         frame = _on_data(frame, data, path)
     neutral = frame["copy_number"] == frame["ploidy"]
     if neutral.any():
         message = f"{path}: left out {neutral.sum():,} segments with the expected copy number."
         warnings.warn(message, LeftOutWarning, stacklevel=3)
-    known = [name for name in call_tables.COLUMNS if name in frame]
-    return frame.loc[~neutral, [*known, *frame.columns.drop(known)]].reset_index(drop=True)
+    return in_order(frame[~neutral]).reset_index(drop=True)
 
 
 def sample_of_file(path: str) -> str:
     """Return the sample that a signal file's path stands for."""
     name = re.split(r"[\\/]", path)[-1]
     return re.sub(r"(?i)(\.(txt|csv|tsv|gz|adjusted))+$", "", name)
-
-
-def _likely_ploidy(calls: pd.DataFrame) -> np.ndarray:
-    """Without the sexes: two copies are a call only in someone who should have one."""
-    chrom = calls["chrom"]
-    single = chrom.isin(["Y", "W"]) | (chrom.isin(["X", "Z"]) & (calls["copy_number"] == 2))
-    return np.where(single, 1, 2)
-
-
-def _with_kind(calls: pd.DataFrame, ploidy: pd.Series | np.ndarray) -> pd.DataFrame:
-    kind = np.where(calls["copy_number"] < ploidy, "loss", "gain")
-    return calls.assign(
-        kind=pd.Series(kind, calls.index, dtype=str), ploidy=np.asarray(ploidy, int)
-    )
 
 
 def _on_data(calls: pd.DataFrame, data: ArrayData, path: Path) -> pd.DataFrame:
@@ -106,9 +91,9 @@ def _on_data(calls: pd.DataFrame, data: ArrayData, path: Path) -> pd.DataFrame:
         warnings.warn(f"{problem}. Their calls are left out.", LeftOutWarning, stacklevel=4)
         calls = calls[calls["sample"].isin(index.index)]
     sample = index[calls["sample"]].to_numpy()
-    first, stop = call_tables.marker_ranges(data, calls)
-    ploidy = call_tables.ploidy_at(data, sample, first)
+    first, stop = marker_ranges(data, calls)
+    ploidy = ploidy_at(data, sample, first)
     sexed = pd.notna(data.values("sex", default=None))[sample] & (stop > first)
     counts = {} if "n_markers" in calls else {"n_markers": stop - first}
     calls = calls.assign(sample=ours["sample"].to_numpy()[sample], **counts)
-    return _with_kind(calls, np.where(sexed, ploidy, _likely_ploidy(calls)))
+    return with_kind(calls, np.where(sexed, ploidy, likely_ploidy(calls)))

@@ -16,7 +16,7 @@ from cnvlib.errors import InputError
 from cnvlib.io._blocks import Block
 from cnvlib.io._pieces import Piece, Spool, pieces_of
 from cnvlib.names import Names
-from cnvlib.tiles import Floats, length
+from cnvlib.tiles import Floats, Mask, length
 
 BLOCK_CELLS = 1 << 24
 _BAF_RANGE = (-1, 2)
@@ -28,7 +28,7 @@ class Census:
 
     rows: NDArray[np.int64]
     distinct: NDArray[np.int64]
-    seen: NDArray[np.bool_]
+    seen: Mask
 
 
 class Cohort:

@@ -8,14 +8,16 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from cnvlib import names
 from cnvlib.errors import CnvlibWarning, InputError
 from cnvlib.tiles import Floats
+from cnvlib.words import BLANK
 
-TEXT, LABEL = pa.large_string(), pa.dictionary(pa.int32(), pa.string())
+TEXT, LABEL = names.TEXT, pa.dictionary(pa.int32(), pa.string())
 FLOAT, DOUBLE, INTEGER = pa.float32(), pa.float64(), pa.int64()
 
 MISSING = ["", "NA", "na", "N/A", "n/a", "#N/A", "---", "-", ".", "NULL", "null", "None"]
-_MISSING_ANY_CASE = pa.array(sorted({*map(str.lower, MISSING), "nan", "n. def.", "neun"}), TEXT)
+_MISSING_ANY_CASE = pa.array(sorted(BLANK | {"none", "n. def.", "neun"}), TEXT)
 _GROUPED = r"^\d{1,3}([.,' \x{a0}\x{202f}\x{2019}]\d{3})+$"
 _RESPELLINGS = {
     "\N{MINUS SIGN}": "-",

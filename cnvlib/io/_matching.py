@@ -1,8 +1,6 @@
-"""Joining the samples and markers of signal files to the user's tables, by name."""
+"""Joining the markers of signal files to the user's table, by name."""
 
-import warnings
 from collections import Counter
-from collections.abc import Iterator
 
 import numpy as np
 import pandas as pd
@@ -10,13 +8,9 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from cnvlib import frames, genome
-from cnvlib.errors import InputError, LeftOutWarning, some
-from cnvlib.io._blocks import stem
+from cnvlib.errors import InputError, some
 from cnvlib.io._cohort import Cohort
-from cnvlib.io._fields import key
 from cnvlib.io.markers import by_number, count_repeats
-
-_ID_PARTS = {"sample", "file", "samplename", "family", "sentrixbarcodea", "sentrixpositiona"}
 
 
 def match_markers(
@@ -79,86 +73,3 @@ def _ordered(described: pd.DataFrame, kept: NDArray[np.intp]) -> pd.DataFrame:
     pos = placed["pos"].to_numpy(np.int64)
     order = genome.order(placed["chrom"].array, pos, pd.Index(placed["name"]))
     return placed if (np.diff(order) > 0).all() else placed.take(order)
-
-
-def match_samples(
-    found: pd.DataFrame, sheet: pd.DataFrame, label: str
-) -> tuple[pd.DataFrame, Counter[str]]:
-    """Return `found` (sample, file) with the sheet's columns, and the count of unmatched rows."""
-    sheet = frames.with_names(sheet, "sample", "sample").reset_index(drop=True)
-    if (twice := sheet["sample"].duplicated()).any():
-        raise InputError(
-            f"{label}: the sample {some(sheet['sample'][twice].unique())} occurs twice."
-        )
-    rows = sample_rows(found, sheet)
-    unlisted, unused = found["sample"][rows < 0], sheet["sample"].drop(rows[rows >= 0])
-    if len(unlisted) == len(found):
-        raise InputError(
-            f"No sample of the signal ({some(unlisted, 3)}) is in {label} ({some(unused, 3)}). "
-            "Its ids must be these names or the files' names."
-        )
-    sides = {
-        f"not in {label} and kept without its columns": unlisted,
-        f"in {label} but without signal": unused,
-    }
-    if notes := [f"{len(ids):,} {side}: {some(ids)}" for side, ids in sides.items() if len(ids)]:
-        warnings.warn(f"Unmatched samples. {'; '.join(notes)}.", LeftOutWarning, stacklevel=4)
-    joined = sheet.reindex(rows).reset_index(drop=True)
-    for name in found.columns.intersection(joined.columns):
-        theirs = joined.pop(name)
-        if not (theirs.isna() | (theirs == found[name])).all():
-            joined[f"sheet_{name}"] = theirs
-    counts = {"sheet rows without signal": len(unused)}
-    return pd.concat([found, joined], axis=1), Counter(counts)
-
-
-def sample_rows(found: pd.DataFrame, sheet: pd.DataFrame) -> NDArray[np.intp]:
-    """Return the sheet's row for each sample, or -1, by the kind of id that matches the most."""
-    best = np.full(len(found), -1)
-    for ours in _our_ids(found):
-        for theirs in _sheet_ids(sheet):
-            best = max(best, _rows(ours, theirs), key=lambda rows: (rows >= 0).sum())
-            if (best >= 0).sum() == min(len(found), len(sheet)):
-                return best
-    return best
-
-
-def _rows(ours: pd.Series, theirs: pd.Series) -> NDArray[np.intp]:
-    """Return the sheet's row for each sample, or -1; an id that is not unique matches nothing."""
-    unique = theirs[theirs.notna() & ~theirs.duplicated(keep=False)]
-    rows = np.append(unique.index, -1)[pd.Index(unique, dtype=object).get_indexer(ours)]
-    return np.where(ours.duplicated(keep=False), -1, rows)
-
-
-def _our_ids(found: pd.DataFrame) -> Iterator[pd.Series]:
-    yield found["sample"]
-    yield _without_cel(found["sample"])
-    yield found["file"]
-    yield found["file"].str.replace(r"\.(gz|bz2|xz|zst)$", "", regex=True)
-    yield found["file"].map(stem)
-
-
-def _sheet_ids(sheet: pd.DataFrame) -> Iterator[pd.Series]:
-    ids = sheet["sample"]
-    yield ids
-    yield _without_cel(ids)
-    yield _without_folder(ids)
-    text = {key(str(n)): sheet[n].dropna().astype(str) for n in sheet if key(str(n)) in _ID_PARTS}
-    if "file" in text:
-        yield _without_folder(text["file"])
-        yield text["file"].map(stem)
-    if "samplename" in text:
-        yield text["samplename"]
-    for first, second in (("sentrixbarcodea", "sentrixpositiona"), ("family", "sample")):
-        if first in text and second in text:
-            yield text[first] + "_" + text[second]
-    # What R makes of an id in a heading.
-    yield ids.str.replace(r"[^\w.]", ".", regex=True).str.replace(r"^(\d)", r"X\1", regex=True)
-
-
-def _without_folder(paths: pd.Series) -> pd.Series:
-    return paths.str.replace(r"^.*[\\/]", "", regex=True)
-
-
-def _without_cel(ids: pd.Series) -> pd.Series:
-    return ids.str.replace(r"(?i)\.cel$", "", regex=True)

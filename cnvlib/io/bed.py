@@ -4,8 +4,9 @@ import re
 
 import pandas as pd
 
+from cnvlib.calls import place_names
 from cnvlib.errors import InputError, some
-from cnvlib.io._calls import for_writing, sequence_names, tidy_intervals
+from cnvlib.io._calls import for_writing, intervals_from, sequence_names
 from cnvlib.io._fields import CHROM, INTEGER, SAMPLE, TEXT, key, typed
 from cnvlib.io._text import Table, find_table, has
 from cnvlib.io._writing import write_line, write_rows, writing
@@ -51,10 +52,9 @@ def read_regions(path: FilePath, *, species: str | None = None) -> pd.DataFrame:
     or else the interval itself.
     """
     table = find_table(path, EXPECTED, is_header, is_row)
-    frame = named(tidy_intervals(intervals(table), table.path, species), table)
+    frame = named(intervals_from(intervals(table), table.path, species), table)
     if "name" not in frame:
-        bounds = (frame["start"] + 1).astype(str) + "-" + frame["end"].astype(str)
-        frame["name"] = frame["chrom"] + ":" + bounds
+        frame["name"] = place_names(frame)
     first = [*_BOUNDS, "name"]
     rest = {n: typed(frame[n], f"{path}, column {n!r}") for n in frame.columns.drop(first)}
     return frame[first].assign(**rest)

@@ -6,7 +6,7 @@ import pandas as pd
 
 from cnvlib.data import ArrayData
 from cnvlib.io import _lines, bed, plink, rawcnv
-from cnvlib.io._calls import tidy_calls
+from cnvlib.io._calls import calls_from
 from cnvlib.io._text import find_table
 from cnvlib.saving import FilePath
 
@@ -45,7 +45,7 @@ def read_calls(
         table = find_table(path, _EXPECTED, _is_header, bed.is_row)
         is_plink = plink.is_header(list(table.header))
         frame = plink.parse_calls(table) if is_plink else bed.parse_calls(table)
-    return tidy_calls(frame, path, data, species)
+    return calls_from(frame, path, data, species)
 
 
 def _is_header(fields: list[str]) -> bool:

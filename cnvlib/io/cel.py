@@ -1,6 +1,5 @@
 """`read_cel`: from CEL files and a design to an `ArrayData` of probe intensities."""
 
-import os
 import re
 from collections import Counter
 from collections.abc import Iterable
@@ -15,12 +14,11 @@ from numpy.typing import NDArray
 from cnvlib import blocks, tiles
 from cnvlib.data import ArrayData
 from cnvlib.errors import InputError, some
-from cnvlib.io._matching import match_samples
 from cnvlib.io.cel_grid import open_cel, read_cel_grid
 from cnvlib.io.design import Design, same_chip
 from cnvlib.io.layouts import expand
-from cnvlib.io.sheets import read_samples
-from cnvlib.saving import FilePath
+from cnvlib.io.sample_ids import load_sheet, match_samples
+from cnvlib.saving import FilePath, as_paths
 from cnvlib.tiles import Floats, Tile
 
 Shape = tuple[int, ...]
@@ -86,8 +84,7 @@ class _Intensities:
 
 def _files(paths: FilePath | Iterable[FilePath]) -> list[Path]:
     files = []
-    for given in [paths] if isinstance(paths, str | os.PathLike) else paths:
-        path = Path(given).expanduser()
+    for path in as_paths(paths):
         found = [f for f in expand(path) if not path.is_dir() or _CEL_SUFFIX.search(f.name)]
         if not found:
             raise InputError(f"{path}: the folder has no file that ends in .CEL or .CEL.gz.")
@@ -135,8 +132,4 @@ def _samples(
         name = names[twice.argmax()]
         both = (file for file, own in zip(files, names, strict=True) if own == name)
         raise InputError(f"{some(both)} would be the same sample, {name!r}. Rename or drop one.")
-    if sheet is None:
-        return found, Counter()
-    if isinstance(sheet, pd.DataFrame):
-        return match_samples(found, sheet, "the table")
-    return match_samples(found, read_samples(sheet), str(sheet))
+    return match_samples(found, load_sheet(sheet))

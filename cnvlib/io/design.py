@@ -15,6 +15,7 @@ import xarray as xr
 from numpy.typing import NDArray
 
 from cnvlib.data import ArrayData
+from cnvlib.display import tallied
 from cnvlib.errors import InputError, LeftOutWarning, some
 from cnvlib.io._fields import MARKER, key
 from cnvlib.io._text import find_table, has
@@ -22,7 +23,8 @@ from cnvlib.io.cdf import Cdf, read_cdf
 from cnvlib.io.markers import MarkerTables, read_markers
 from cnvlib.io.probe_tab import COMPLEMENT, LENGTH, MAX_SIDE, MIDDLE, Columns, read_probe_tab
 from cnvlib.names import Names
-from cnvlib.saving import FilePath
+from cnvlib.saving import FilePath, as_paths
+from cnvlib.tiles import Mask
 
 _KNOWN_CHIP = re.compile(r"(?i)GenomeWideSNP_\d|Mapping\d+K_(Nsp|Sty|Hind|Xba)\d*")
 
@@ -74,7 +76,7 @@ def read_design(
     species, build
         As in `read_signal`.
     """
-    paths = [probe_tabs] if isinstance(probe_tabs, str | os.PathLike) else list(probe_tabs)
+    paths = as_paths(probe_tabs)
     if not paths:
         raise InputError("The list of probe_tab files is empty.")
     table, layout = read_markers(markers, species=species), None if cdf is None else read_cdf(cdf)
@@ -94,7 +96,7 @@ def read_design(
     )
 
 
-def _gather(paths: list[FilePath]) -> tuple[pa.Array, Columns]:
+def _gather(paths: list[Path]) -> tuple[pa.Array, Columns]:
     """Return the probesets' names, and all probes with the number of their `set`."""
     names = Names()
     pieces = [
@@ -106,7 +108,7 @@ def _gather(paths: list[FilePath]) -> tuple[pa.Array, Columns]:
     return names.array, joined
 
 
-def _name_alleles(probes: Columns, n_sets: int) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
+def _name_alleles(probes: Columns, n_sets: int) -> tuple[Mask, Mask]:
     """Call a SNP's alphabetically first allele A, as NetAffx does.
 
     Returns which probesets are SNPs, and which of those do not have exactly two alleles.
@@ -127,8 +129,8 @@ def _name_alleles(probes: Columns, n_sets: int) -> tuple[NDArray[np.bool_], NDAr
 def _skeleton(
     table: pd.DataFrame,
     names: pa.Array,
-    polymorphic: NDArray[np.bool_],
-    odd: NDArray[np.bool_],
+    polymorphic: Mask,
+    odd: Mask,
     build: str | None,
     path: FilePath,
 ) -> ArrayData:
@@ -148,7 +150,7 @@ def _skeleton(
         "SNPs without two alleles": int(odd[sets[known]].sum()),
     }
     if sum(lost.values()) > len(names) / 10:
-        counts = ", ".join(f"{count:,} {reason}" for reason, count in lost.items() if count)
+        counts = tallied(lost)
         advice = "SNP 5.0 and 6.0 have two probe tables and two annotations."
         warnings.warn(f"Left out of the design: {counts}. {advice}", LeftOutWarning, stacklevel=3)
     known[known] = ~odd[sets[known]]
@@ -192,7 +194,7 @@ def _with_mismatches(probes: Columns, layout: Cdf, path: Any) -> Columns:
     return {name: np.concatenate([column, added[name]]) for name, column in probes.items()}
 
 
-def _chip_type(markers: MarkerTables, layout: Cdf | None, paths: list[FilePath]) -> str | None:
+def _chip_type(markers: MarkerTables, layout: Cdf | None, paths: list[Path]) -> str | None:
     stated = []
     for source in markers if isinstance(markers, list | tuple) else [markers]:
         if isinstance(source, str | os.PathLike):

@@ -10,6 +10,7 @@ from cnvlib import blocks, genome
 from cnvlib.data import ArrayData
 from cnvlib.errors import InputError, some
 from cnvlib.saving import FilePath
+from cnvlib.tiles import Doubles, Mask
 
 _PIECE = 1 << 23
 
@@ -62,7 +63,7 @@ def _open(path: Path) -> Any:
         raise InputError(f"{path}: cannot be read as FASTA: {error}") from error
 
 
-def _shares(path: Path, job: tuple[str, NDArray[np.int64]], window: int) -> NDArray[np.float64]:
+def _shares(path: Path, job: tuple[str, NDArray[np.int64]], window: int) -> Doubles:
     name, pos = job
     with _open(path) as reference:
         sequence = reference[name]
@@ -78,7 +79,7 @@ def _shares(path: Path, job: tuple[str, NDArray[np.int64]], window: int) -> NDAr
     return np.where(strong + weak > 0, strong / np.maximum(strong + weak, 1), np.nan)
 
 
-def _count_before(found: NDArray[np.bool_], places: NDArray[np.int64]) -> NDArray[np.int64]:
+def _count_before(found: Mask, places: NDArray[np.int64]) -> NDArray[np.int64]:
     """Return how many are true before each place. Packed as bits, the sum is an eighth as long."""
     bits = np.append(np.packbits(found, bitorder="little"), np.uint8(0))
     byte, bit = np.divmod(places, 8)

@@ -8,10 +8,11 @@ import pyarrow.compute as pc
 
 from cnvlib.errors import InputError
 from cnvlib.io import bed
-from cnvlib.io._calls import tidy_intervals
+from cnvlib.io._calls import intervals_from
 from cnvlib.io._fields import INTEGER, TEXT
 from cnvlib.io._text import Table, find_table, has
 from cnvlib.saving import FilePath
+from cnvlib.segments import intervals
 
 _EXPECTED = "GTF, GFF3, UCSC's refGene or refFlat, or BED with names"
 _GTF_ROW = re.compile(r"([^\t]*\t){3}\d+\t\d+\t[^\t]*\t[-+.?]\t[^\t]*\t[^\t]*")
@@ -39,7 +40,7 @@ def read_genes(path: FilePath, *, species: str | None = None) -> pd.DataFrame:
         frame = _bed(table)
     if frame.empty:
         raise InputError(f"{table.path}: there is no named gene or exon.")
-    return _joined(tidy_intervals(frame[_COLUMNS].reset_index(drop=True), table.path, species))
+    return _joined(intervals_from(frame[_COLUMNS].reset_index(drop=True), table.path, species))
 
 
 def _is_header(fields: list[str]) -> bool:
@@ -114,12 +115,10 @@ def _exploded(genes: pd.DataFrame, columns: list[str], table: Table) -> pd.DataF
 
 
 def _joined(frame: pd.DataFrame) -> pd.DataFrame:
-    """Merge the overlapping intervals of each name and feature."""
-    frame = frame.sort_values("start", kind="stable")
-    group = frame.groupby(["chrom", "name", "feature"], sort=False).ngroup()
-    reach = frame["end"].groupby(group).cummax().groupby(group).shift()
-    run = (~(frame["start"] <= reach)).groupby(group).cumsum()
-    how = dict.fromkeys(_COLUMNS, "first") | {"end": "max"}
-    merged = frame.groupby([group, run]).agg(how)
+    """Merge the intervals of each name and feature that overlap or touch."""
+    group = frame.groupby(["chrom", "name", "feature"], sort=False).ngroup().to_numpy()
+    line = intervals.in_groups(group, frame["start"].to_numpy(), frame["end"].to_numpy() + 1)
+    how = dict.fromkeys(_COLUMNS, "first") | {"start": "min", "end": "max"}
+    merged = frame.groupby(intervals.union(line)[0]).agg(how)
     order = {"by": ["chrom", "start", "feature", "end"], "ascending": [True, True, False, True]}
     return merged.sort_values(**order, ignore_index=True)

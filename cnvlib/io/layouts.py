@@ -1,7 +1,6 @@
 """From what the user points at to signal files, each with its layout recognised."""
 
 import glob
-import os
 import warnings
 from collections.abc import Collection, Iterable
 from pathlib import Path
@@ -18,7 +17,7 @@ from cnvlib.io.apt import PROBESET, Summary
 from cnvlib.io.chp import Chp
 from cnvlib.io.data_table import DataTable, parse_heading
 from cnvlib.io.final_report import FinalReport
-from cnvlib.saving import FilePath
+from cnvlib.saving import FilePath, as_paths
 
 _EXPECTED = "a header with the columns 'Name' (or 'SNP Name') and 'Log R Ratio'"
 _PLAIN_HEADINGS = {heading for headings in HEADINGS.values() for heading in headings}
@@ -32,8 +31,7 @@ def find_layouts(
 ) -> tuple[list[Layout], list[Path]]:
     """Return the signal files, and the files of folders that were passed over as other kinds."""
     layouts, others = [], []
-    for given in [paths] if isinstance(paths, str | os.PathLike) else paths:
-        path = Path(given).expanduser()
+    for path in as_paths(paths):
         for file in expand(path):
             if file != path and file.resolve() in ignored:
                 continue

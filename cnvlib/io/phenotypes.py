@@ -6,16 +6,16 @@ import numpy as np
 import pandas as pd
 
 from cnvlib.errors import InputError, some
+from cnvlib.words import CASE, CONTROL, NO_VALUE
 
 CODINGS = ("0/1", "1/2", "as is")
 
 _HEADING = re.compile(
     r"(is)?case|cc(status)?$|status|pheno|aff(status)?$|affect|disease|diagnosis|outcome"
 )
-_WORDS = dict.fromkeys(("case", "cases", "affected", "patient", "yes", "y", "true", "t"), 1.0)
-_WORDS |= dict.fromkeys(("control", "controls", "ctrl", "unaffected", "healthy"), 0.0)
-_WORDS |= dict.fromkeys(("no", "n", "false", "f"), 0.0)
-_WORDS |= dict.fromkeys(("unknown", "missing", "?", "-9"), np.nan)
+
+_WORDS = dict.fromkeys(CASE, 1.0) | dict.fromkeys(CONTROL, 0.0)
+_WORDS |= dict.fromkeys(NO_VALUE | {"-9"}, np.nan)
 
 
 def is_status(key: str) -> bool:

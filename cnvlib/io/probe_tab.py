@@ -13,6 +13,7 @@ from cnvlib.hybridization.probes import CODES
 from cnvlib.io._fields import INTEGER, TEXT
 from cnvlib.io._text import Table, find_table, has
 from cnvlib.saving import FilePath
+from cnvlib.tiles import Mask
 
 Columns = dict[str, NDArray[Any]]
 
@@ -58,7 +59,7 @@ def read_probe_tab(path: FilePath) -> list[tuple[pa.ChunkedArray, Columns]]:
 
 
 def _probes(table: Table, batch: pa.Table) -> Columns:
-    def require(good: NDArray[np.bool_], expected: str) -> None:
+    def require(good: Mask, expected: str) -> None:
         if not good.all():
             row = batch.slice(good.argmin(), 1).to_pylist()[0]
             name = row.pop("name")

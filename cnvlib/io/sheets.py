@@ -8,6 +8,7 @@ import pandas as pd
 
 from cnvlib import genome
 from cnvlib.errors import InputError, some
+from cnvlib.frames import is_nobody
 from cnvlib.io import _fields, _lines
 from cnvlib.io._fields import TEXT, key, typed
 from cnvlib.io._text import MAX_TITLE_LINES, find_table
@@ -118,9 +119,11 @@ def _text_cells(path: Path) -> tuple[pd.DataFrame, str]:
         raise InputError(f"{path}: the row with {some(filter(None, row))} has no sample id.")
     if ids.duplicated().any():
         raise InputError(f"{path}: the sample {some(ids[ids.duplicated()].unique())} occurs twice.")
-    sheet = sheet.mask(sheet.isin([*_fields.MISSING, "NaN", "nan"])).assign(sample=ids)
+    sheet = sheet.mask(sheet.isin({*_fields.MISSING, "NaN", "nan"} - {"None"})).assign(sample=ids)
     parents = [name for name in ("father", "mother") if name in sheet]
-    return sheet.assign(**{name: sheet[name].mask(sheet[name] == "0") for name in parents}), kind
+    return sheet.assign(
+        **{name: sheet[name].mask(is_nobody(sheet[name])) for name in parents}
+    ), kind
 
 
 def _delimited(path: Path) -> tuple[list[str], pd.DataFrame, str]:

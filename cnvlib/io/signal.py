@@ -12,17 +12,19 @@ import numpy as np
 import pandas as pd
 
 from cnvlib import blocks
+from cnvlib import store as stores
 from cnvlib.alleles import mean_baf, with_pfb
 from cnvlib.data import ArrayData
-from cnvlib.errors import InputError, LeftOutWarning
+from cnvlib.display import tallied
+from cnvlib.errors import LeftOutWarning
 from cnvlib.io import _completeness
 from cnvlib.io import markers as marker_tables
 from cnvlib.io._blocks import Block, Layout
 from cnvlib.io._cohort import Census, Cohort
-from cnvlib.io._matching import match_markers, match_samples
+from cnvlib.io._matching import match_markers
 from cnvlib.io._pieces import Spool
 from cnvlib.io.layouts import find_layouts
-from cnvlib.io.sheets import read_samples
+from cnvlib.io.sample_ids import load_sheet, match_samples
 from cnvlib.saving import FilePath
 
 # Files up to this size are parsed whole, several at once; larger ones stream, one at a time.
@@ -68,8 +70,8 @@ def read_signal(
     sample has its `file`. `left_out` counts what is not in the result, by reason.
     """
     table = None if markers is None else marker_tables.load(markers)
-    sheet = read_samples(samples) if isinstance(samples, str | os.PathLike) else samples
-    layouts, others = find_layouts(paths, _files_among(markers, samples), table, sheet)
+    sheet, ignored = load_sheet(samples), _files_among(markers, samples)
+    layouts, others = find_layouts(paths, ignored, table, sheet.table if sheet else None)
     locate = table is None or "pos" not in table
     with closing(Spool(None if store is None else _beside(store))) as spool:
         cohort = _gather(layouts, spool, locate, n_threads)
@@ -79,7 +81,7 @@ def read_signal(
         left_out["files without signal"] = len(others)
         placed, species, lost = match_markers(cohort, table, _label(markers), species)
         placed["polymorphic"] = _polymorphic(placed, cohort, census)
-        listed, unused = _samples(cohort, sheet, _label(samples))
+        listed, unused = match_samples(_samples(cohort), sheet)
         build = build or (cohort.build if table is None or locate else table.attrs["build"])
         skeleton = ArrayData.from_arrays(
             markers=placed, samples=listed, build=build, species=species
@@ -96,11 +98,8 @@ def _files_among(*sources: Any) -> set[Path]:
 
 
 def _beside(store: FilePath) -> Path | None:
-    """Refuse a store that exists before the reading starts; return its folder if that is local."""
-    from cnvlib import store as stores
-
-    if stores.exists(stores.Folder.at(store)):
-        raise InputError(f"{store} is a store already. Read it with io.open_zarr, or delete it.")
+    """Refuse a path that is taken before the reading starts; return its folder if that is local."""
+    stores.refuse_unless_free(store)
     folder = Path(store).expanduser().parent
     return folder if folder.is_dir() else None
 
@@ -139,19 +138,15 @@ def _polymorphic(placed: pd.DataFrame, cohort: Cohort, census: dict[str, Census]
     return polymorphic & ~np.isin(placed.index, cohort.flagged)
 
 
-def _samples(
-    cohort: Cohort, sheet: pd.DataFrame | None, label: str
-) -> tuple[pd.DataFrame, Counter[str]]:
+def _samples(cohort: Cohort) -> pd.DataFrame:
     files = np.array([path.name for path in cohort.files], object)[cohort.first_files()]
-    found = pd.DataFrame({"sample": cohort.samples.array.to_pylist(), "file": files})
-    return (found, Counter()) if sheet is None else match_samples(found, sheet, label)
+    return pd.DataFrame({"sample": cohort.samples.array.to_pylist(), "file": files})
 
 
 def _warn_of_losses(lost: Counter[str], n_markers: int) -> None:
     """A few unplaced markers are usual, and are only counted; many mean a wrong table."""
     if lost.total() > n_markers / 10:
-        counts = ", ".join(f"{count:,} {reason}" for reason, count in lost.items() if count)
-        warnings.warn(f"Left out of {n_markers:,} markers: {counts}.", LeftOutWarning, 3)
+        warnings.warn(f"Left out of {n_markers:,} markers: {tallied(lost)}.", LeftOutWarning, 3)
 
 
 def _filled(
@@ -163,8 +158,6 @@ def _filled(
         arrays = {name: np.empty(skeleton.shape, np.float32) for name in names}
         cohort.fill(arrays, numbers)
         return skeleton.assign(**arrays)
-    from cnvlib import store as stores
-
     if "baf" in names:
         pfb = skeleton.values("pfb", default=np.nan)
         if (unknown := np.isnan(pfb) & skeleton.values("polymorphic")).any():

@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cnvlib.mosaic.bins import MIDPOINTS, Bins
-from cnvlib.robust import MEDIAN_TO_SD
-from cnvlib.tiles import Floats
+from cnvlib.robust import MEDIAN_TO_SD, medians_and_deviations, row_quantiles
+from cnvlib.tiles import Floats, Mask, floats
 
 WINDOW = 16  # bins
 MIN_HETEROZYGOTES = 200
@@ -37,7 +37,7 @@ class Background:
     lrr: Floats
     window_sd: Floats
     wave_sd: Floats
-    usable: NDArray[np.bool_]
+    usable: Mask
 
     def of(self, row: int | np.integer) -> "Background":
         """Return one sample's background."""
@@ -79,28 +79,21 @@ def pool(bins: Bins) -> tuple[Floats, Floats]:
     return counts, np.nansum(lrr, 2) / np.where(seen > 0, seen, np.nan)
 
 
-def quiet(counts: Floats) -> NDArray[np.bool_]:
+def quiet(counts: Floats) -> Mask:
     """Return the windows whose heterozygotes spread no more than those of the sample's calmest."""
     n = counts @ CENTRAL.astype(np.float32)
     first = counts @ (CENTRAL * MIDPOINTS)
     centre = (first.sum(1) / np.maximum(n.sum(1), 1))[:, None]
     squares = counts @ (CENTRAL * MIDPOINTS**2) - 2 * centre * first + centre**2 * n
     variance = squares / np.maximum(n, 1)
-    level = quantile(np.where(n >= 20, variance, np.nan), 0.25)
+    level = row_quantiles(np.where(n >= 20, variance, np.nan), (0.25,))[0]
     for _ in range(3):
         kept = variance <= level[:, None] * (1 + 4 / np.sqrt(np.maximum(n, 1)))
         level = (squares * kept).sum(1) / np.maximum((n * kept).sum(1), 1)
     return kept
 
 
-def quantile(values: Floats, share: float) -> Floats:
-    """Return a quantile of each row's numbers, or NaN for a row that has none."""
-    rank = share * np.maximum(np.isfinite(values).sum(1, keepdims=True) - 1, 0)
-    nearest = np.c_[np.floor(rank), np.ceil(rank)].astype(np.intp)
-    return np.take_along_axis(np.sort(values, 1), nearest, 1).mean(1)
-
-
-def fit(counts: Floats, lrr: Floats, chosen: NDArray[np.bool_]) -> Background:
+def fit(counts: Floats, lrr: Floats, chosen: Mask) -> Background:
     """Return the background of the chosen windows."""
     pooled = (chosen[:, None].astype(np.float32) @ counts)[:, 0]
     central = pooled * CENTRAL
@@ -119,5 +112,5 @@ def fit(counts: Floats, lrr: Floats, chosen: NDArray[np.bool_]) -> Background:
 
 def level_and_sd(lrr: Floats) -> tuple[Floats, Floats]:
     """Return each row's median, and its robust SD."""
-    level = quantile(lrr, 0.5)
-    return level, np.fmax(MEDIAN_TO_SD * quantile(np.abs(lrr - level[:, None]), 0.5), _MIN_LRR_SD)
+    level, deviation = medians_and_deviations(lrr)
+    return floats(level), floats(np.fmax(MEDIAN_TO_SD * deviation, _MIN_LRR_SD))

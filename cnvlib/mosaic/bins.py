@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from cnvlib.tiles import Floats, Index, Source, Tile, length
+from cnvlib.tiles import Floats, Index, Mask, Source, Tile, length
 from cnvlib_ext import binning
 
 WIDTH = 32  # markers
@@ -26,7 +26,7 @@ def n_bins(markers: Index) -> int:
     return -(-length(markers) // WIDTH)
 
 
-def read(source: Source, samples: Index, markers: Index, polymorphic: NDArray[np.bool_]) -> Bins:
+def read(source: Source, samples: Index, markers: Index, polymorphic: Mask) -> Bins:
     """Return the bins of some markers. `polymorphic` covers all markers."""
     shape = length(samples), n_bins(markers)
     bins = Bins(np.zeros((*shape, CLASSES), np.uint8), np.empty(shape, np.float32))

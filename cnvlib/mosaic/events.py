@@ -5,10 +5,11 @@ import warnings
 import numpy as np
 import pandas as pd
 
+from cnvlib.calls import directions
 from cnvlib.data import ArrayData
 from cnvlib.errors import InputError, LeftOutWarning, some
 from cnvlib.mosaic import clones, fragments, search
-from cnvlib.segments.tables import directions, locate
+from cnvlib.segments.tables import locate
 from cnvlib.tiles import compact
 
 MIN_LENGTH = 2_000_000
@@ -98,8 +99,8 @@ def _search_all(data: ArrayData, n_threads: int | None) -> pd.DataFrame:
     return events
 
 
-def _length(intervals: pd.DataFrame) -> pd.Series:
-    return intervals["end"] - intervals["start"]
+def _length(events: pd.DataFrame) -> pd.Series:
+    return events["end"] - events["start"]
 
 
 def _is_mosaic(events: pd.DataFrame) -> pd.Series:

@@ -7,10 +7,10 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from cnvlib import blocks
+from cnvlib.calls import intervals
 from cnvlib.data import ArrayData
 from cnvlib.mosaic.background import level_and_sd
 from cnvlib.mosaic.bins import LRR_LIMIT, WIDTH
-from cnvlib.mosaic.runs import table
 from cnvlib.tiles import Source, Tile
 
 _CLUSTER_CALLS, _CLUSTER_LENGTH = 3, 10_000_000
@@ -64,7 +64,7 @@ def remaining(
     kept, cut = calls.iloc[rows].reset_index(drop=True), owner[rows] >= 0
     if len(parts):
         names = data.values("marker")
-        new = table(data, np.zeros_like(call), first, stop).drop(columns=["sample", "chrom"])
+        new = intervals(data, np.zeros_like(call), first, stop).drop(columns=["sample", "chrom"])
         new = new.assign(first_marker=names[first], last_marker=names[stop - 1])
         if "confidence" in kept:
             share = (new["end"] - new["start"]).to_numpy() / (kept["end"] - kept["start"])[cut]

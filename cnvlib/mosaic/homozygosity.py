@@ -8,12 +8,14 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from cnvlib import blocks
+from cnvlib.calls import intervals
 from cnvlib.data import ArrayData
 from cnvlib.hmm import engine
 from cnvlib.mosaic import clones
-from cnvlib.mosaic.runs import runs, switching, table
+from cnvlib.mosaic.runs import runs, switching
 from cnvlib.mosaic.search import Stretch, diploid_stretches
-from cnvlib.tiles import Index, Source, Tile, compact, positions
+from cnvlib.robust import median, row_medians
+from cnvlib.tiles import Index, Mask, Source, Tile, compact, positions
 
 _SWITCH = 1e-4
 _ERROR = 0.003  # the share of homozygotes that look heterozygous
@@ -27,7 +29,7 @@ _LEVEL_MARKERS = 4096
 class _Plan:
     stretches: list[Stretch]
     pos: NDArray[np.int64]
-    polymorphic: NDArray[np.bool_]
+    polymorphic: Mask
     reference: Index  # markers whose median LRR is that of two copies
     min_length: int
     min_markers: int
@@ -56,7 +58,7 @@ def homozygous_runs(
     source = data.source("lrr", "baf")
     parts = blocks.run(_find, source, tiles, plan, label="Homozygosity", n_threads=n_threads)
     row, first, stop, hets, lrr = np.reshape(sorted(r for part in parts for r in part), (-1, 5)).T
-    found = table(data, row, first, stop).assign(n_heterozygous=hets.astype(np.int64), lrr=lrr)
+    found = intervals(data, row, first, stop).assign(n_heterozygous=hets.astype(np.int64), lrr=lrr)
     found.attrs["build"] = data.build
     return found
 
@@ -70,7 +72,7 @@ def _find(source: Source, tile: Tile, plan: _Plan) -> list[tuple[float, ...]]:
         homs += np.array([np.count_nonzero(row) for row in hom]) * stretch.diploid[rows]
     rate = np.clip(hets / np.maximum(hets + homs, 1), _LEAST_HETEROZYGOSITY, 0.5)[:, None]
     against, favour = np.array([np.log(_ERROR / rate), -_LINKAGE * np.log1p(-rate)], np.float32)
-    levels = pd.DataFrame(source.read("lrr", Tile(tile.samples, plan.reference))).median(axis=1)
+    levels = row_medians(source.read("lrr", Tile(tile.samples, plan.reference)))
     found: list[tuple[float, ...]] = []
     for (span, diploid, autosomal), (het, hom) in zip(plan.stretches, genotypes, strict=True):
         emissions = np.zeros((*het.shape, 2), np.float32)
@@ -85,9 +87,7 @@ def _find(source: Source, tile: Tile, plan: _Plan) -> list[tuple[float, ...]]:
     return found
 
 
-def _genotypes(
-    source: Source, tile: Tile, plan: _Plan
-) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
+def _genotypes(source: Source, tile: Tile, plan: _Plan) -> tuple[Mask, Mask]:
     """Return which cells are heterozygous, and which homozygous."""
     distance = np.abs(source.read("baf", tile) - np.float32(0.5))
     het, snps = distance < 0.35, plan.polymorphic[tile.markers]
@@ -105,4 +105,4 @@ def _long_runs(
 
 
 def _median(source: Source, row: int, markers: slice) -> float:
-    return float(pd.Series(source.read("lrr", Tile(slice(row, row + 1), markers))[0]).median())
+    return median(source.read("lrr", Tile(slice(row, row + 1), markers)))

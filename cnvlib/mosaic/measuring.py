@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from cnvlib.mosaic import clones
 from cnvlib.mosaic.background import WINDOW, Background
 from cnvlib.mosaic.bins import CLASSES, LRR_LIMIT, WIDTH
+from cnvlib.robust import median
 from cnvlib.tiles import Floats
 
 IMBALANCES = np.arange(0, 0.45, 0.002)
@@ -51,8 +52,7 @@ def measure(counts: NDArray[np.uint8], shifts: Floats, background: Background) -
     """Measure one sample's bins. BAF gives the fraction, and LRR's `shifts` tell the kind."""
     imbalance, confidence = imbalance_of(counts, background)
     fractions = clones.cell_fraction(_CHANGES, min(imbalance, 0.4999))
-    known = shifts[np.isfinite(shifts)]
-    shift = float(np.median(known)) if len(known) else np.nan
+    shift = median(shifts)
     expected = clones.lrr_shift(_CHANGES, np.minimum(fractions, _MAX_FRACTION))
     # Waves are long, so windows are far from independent.
     error = background.window_sd[0] * (len(shifts) / WINDOW) ** -0.25

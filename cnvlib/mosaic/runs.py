@@ -1,12 +1,10 @@
-"""From paths of states to tables of intervals."""
+"""Chains that seldom leave state 0, and the runs in their paths."""
 
 from typing import Any
 
 import numpy as np
-import pandas as pd
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 
-from cnvlib.data import ArrayData
 from cnvlib.tiles import Floats
 
 
@@ -27,18 +25,3 @@ def runs(paths: NDArray[Any]) -> tuple[NDArray[np.intp], NDArray[np.intp], NDArr
     row, step = np.divmod(np.flatnonzero(padded[:, 1:] != padded[:, :-1]), paths.shape[1] + 1)
     entered = np.flatnonzero(padded[row, step + 1])
     return row[entered], step[entered], step[entered + 1]
-
-
-def table(data: ArrayData, sample: ArrayLike, first: ArrayLike, stop: ArrayLike) -> pd.DataFrame:
-    """Return the intervals that cover markers `first` to `stop`, as calls give them."""
-    sample, first, stop = (np.asarray(index, np.intp) for index in (sample, first, stop))
-    pos = data.values("pos")
-    return pd.DataFrame(
-        {
-            "sample": pd.Series(data.values("sample")[sample], dtype=str),
-            "chrom": pd.Series(data.values("chrom")[first], dtype=str),
-            "start": pos[first] - 1,
-            "end": pos[stop - 1],
-            "n_markers": stop - first,
-        }
-    )

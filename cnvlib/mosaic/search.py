@@ -8,6 +8,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from cnvlib import blocks
+from cnvlib.calls import intervals
 from cnvlib.data import ArrayData
 from cnvlib.genome import PSEUDOAUTOSOMAL
 from cnvlib.hmm import engine
@@ -15,8 +16,9 @@ from cnvlib.mosaic import background, bins, clones, measuring
 from cnvlib.mosaic.background import WINDOW, Background
 from cnvlib.mosaic.bins import WIDTH, Bins
 from cnvlib.mosaic.measuring import Measure
-from cnvlib.mosaic.runs import runs, switching, table
-from cnvlib.tiles import Floats, Index, Source, Tile, positions
+from cnvlib.mosaic.runs import runs, switching
+from cnvlib.robust import row_medians
+from cnvlib.tiles import Floats, Index, Mask, Source, Tile, floats, positions
 
 MIN_AUTOSOMAL_MARKERS = 2 * WINDOW * WIDTH
 MIN_BINS = 3
@@ -41,7 +43,7 @@ class Stretch(NamedTuple):
     """A range of markers, and the samples that should have two copies of it."""
 
     span: slice
-    diploid: NDArray[np.bool_]
+    diploid: Mask
     autosomal: bool
 
 
@@ -50,7 +52,7 @@ class Layout:
     """What a task needs to know of the data."""
 
     stretches: list[Stretch]
-    polymorphic: NDArray[np.bool_]
+    polymorphic: Mask
     calibrated: bool
 
 
@@ -89,7 +91,7 @@ def search(
     )
     found = found.sort_values(["row", "first"], ignore_index=True)
     noisy = [row for _, rows in parts for row in rows]
-    return table(data, found["row"], found["first"], found["stop"]).join(found), noisy
+    return intervals(data, found["row"], found["first"], found["stop"]).join(found), noisy
 
 
 def _search(source: Source, tile: Tile, layout: Layout) -> tuple[list[tuple], list[int]]:
@@ -129,7 +131,7 @@ def _search(source: Source, tile: Tile, layout: Layout) -> tuple[list[tuple], li
 
 def _decode(part: Bins, ratios: Floats, usual: Background, autosomal: bool) -> NDArray[np.integer]:
     """Return each bin's state."""
-    level = usual.lrr if autosomal else background.quantile(part.lrr, 0.5)
+    level = usual.lrr if autosomal else floats(row_medians(part.lrr))
     expected = clones.lrr_shift(*_STATES).astype(np.float32)
     # Halved, because waves are longer than windows and the response is known only roughly.
     weight = 0.5 / (WINDOW * usual.window_sd[:, None] ** 2) * np.isfinite(part.lrr)

@@ -8,8 +8,9 @@ from cnvlib import blocks
 from cnvlib.data import ArrayData
 from cnvlib.errors import InputError
 from cnvlib.mosaic import background, bins, clones, measuring, search
-from cnvlib.robust import MEDIAN_TO_SD
-from cnvlib.tiles import Floats, Source, Tile, compact, length
+from cnvlib.robust import MEDIAN_TO_SD, row_medians
+from cnvlib.schema import LRR_RANGE
+from cnvlib.tiles import Floats, Mask, Source, Tile, compact, length
 
 MIN_MEN = 5
 _LEAST_FRACTION = 0.1
@@ -81,14 +82,14 @@ def _measure(
     tile: Tile,
     y: NDArray[np.intp],
     shared: NDArray[np.intp],
-    polymorphic: NDArray[np.bool_],
+    polymorphic: Mask,
     searchable: bool,
 ) -> Floats:
     """Return each man's LRR on Y, and pseudoautosomal imbalance."""
     found = np.full((length(tile.samples), 2), np.nan, np.float32)
     if len(y):
         on_y, usual = (
-            background.quantile(source.read("lrr", Tile(tile.samples, markers)).clip(-8, 4), 0.5)
+            row_medians(source.read("lrr", Tile(tile.samples, markers)).clip(*LRR_RANGE))
             for markers in (compact(y), tile.markers)
         )
         found[:, 0] = on_y - usual

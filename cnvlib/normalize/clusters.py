@@ -1,15 +1,10 @@
-"""Genotype clusters, and how fitted objects find their markers by name."""
+"""Fitted genotype clusters."""
 
-import warnings
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
-import pandas as pd
 from numpy.typing import NDArray
 
-from cnvlib.data import ArrayData
-from cnvlib.errors import InputError, LeftOutWarning, some
 from cnvlib.saving import Savable
 from cnvlib.tiles import Floats
 
@@ -32,21 +27,3 @@ class Clusters(Savable):
 
     def __repr__(self) -> str:
         return f"Clusters: {len(self.markers):,} markers, from {self.n_samples:,} arrays"
-
-
-def aligned(data: ArrayData, names: NDArray[np.object_], *columns: Floats) -> list[Floats]:
-    """Return `columns`, whose last axis follows `names`, for the markers of `data`.
-
-    Markers that are not among `names` get NaN and a warning; if they are most, a refusal.
-    """
-    wanted: NDArray[Any] = data.values("marker")
-    if np.array_equal(names, wanted):
-        return list(columns)
-    found = pd.Index(names, dtype=object).get_indexer(wanted)
-    if (absent := found < 0).any():
-        problem = f"The reference lacks {absent.sum():,} of {len(wanted):,} markers"
-        problem += f" ({some(wanted[absent])})"
-        if absent.mean() > 0.5:
-            raise InputError(f"{problem}. Is it from another chip? Fit one on this data.")
-        warnings.warn(f"{problem}; their signal is missing.", LeftOutWarning, stacklevel=3)
-    return [np.where(absent, np.float32(np.nan), c.take(found, axis=-1)) for c in columns]

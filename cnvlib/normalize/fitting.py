@@ -12,8 +12,9 @@ from cnvlib.errors import CnvlibWarning
 from cnvlib.normalize.clusters import Clusters
 from cnvlib.normalize.markers import Cells, Prior, fit_centres, fit_levels
 from cnvlib.normalize.prior import LEAST_ARRAYS, learn
-from cnvlib.normalize.scaling import ALLELES, autosomal_median, medians, scale_arrays, spread_evenly
-from cnvlib.tiles import Floats, Index, Source, Tile
+from cnvlib.normalize.scaling import ALLELES, autosomal_median, scale_arrays
+from cnvlib.robust import row_medians
+from cnvlib.tiles import Doubles, Floats, Index, Mask, Source, Tile
 
 MAX_ARRAYS = 1000
 AMPLE_ARRAYS = 10
@@ -48,7 +49,8 @@ def fit(data: ArrayData, *, n_threads: int | None = None) -> Clusters:
     """
     data = scale_arrays(data, n_threads=n_threads)
     source, polymorphic = data.source(*ALLELES), data.values("polymorphic")
-    rows = spread_evenly(np.flatnonzero(np.isfinite(data.values("array_scale"))), MAX_ARRAYS)
+    scaled = np.flatnonzero(np.isfinite(data.values("array_scale")))
+    rows = tiles.compact(tiles.evenly(scaled, MAX_ARRAYS))
     n_arrays = tiles.length(rows)
     warn_of_few(n_arrays)
     autosomal = _survey(data, rows, data.autosomal)
@@ -83,10 +85,10 @@ def warn_of_few(n_arrays: int) -> None:
         )
 
 
-def _survey(data: ArrayData, rows: Index, among: NDArray[np.bool_]) -> Cells:
+def _survey(data: ArrayData, rows: Index, among: Mask) -> Cells:
     """Read evenly spread runs of markers: in a store, a run costs no more than one marker."""
     runs = blocks.split(np.flatnonzero(among), _SURVEY_RUN)
-    chosen = tiles.positions(spread_evenly(np.arange(len(runs)), _SURVEY_MARKERS // _SURVEY_RUN))
+    chosen = tiles.evenly(np.arange(len(runs)), _SURVEY_MARKERS // _SURVEY_RUN)
     source, polymorphic = data.source(*ALLELES), data.values("polymorphic")
     a, b, snp, haploid = zip(
         *(Cells.read(source, Tile(rows, runs[k]), polymorphic) for k in chosen), strict=True
@@ -94,21 +96,17 @@ def _survey(data: ArrayData, rows: Index, among: NDArray[np.bool_]) -> Cells:
     return Cells(np.hstack(a), np.hstack(b), np.concatenate(snp), haploid[0])
 
 
-def _on_x_alone(data: ArrayData) -> NDArray[np.bool_]:
+def _on_x_alone(data: ArrayData) -> Mask:
     """Return which markers are on X, outside the pseudoautosomal regions as far as known."""
     span = data.chromosomes.get(genome.SPECIES[data.species].shared, slice(0, 0))
     mask = np.zeros(data.n_markers, bool)
     mask[span] = ~data.values("pseudoautosomal", default=False)[span]
     if data.species == "human":
-        in_every_build = ((60_001, 2_699_520),)
-        for first, last in genome.PSEUDOAUTOSOMAL_X.get(data.build or "", in_every_build):
-            mask[data.marker_span("X", first - 1, last)] = False
+        mask &= ~genome.in_pseudoautosomal(data.values("chrom"), data.values("pos"), data.build)
     return mask
 
 
-def _one_x(
-    data: ArrayData, rows: Index, autosomal: Cells, prior: Prior
-) -> tuple[NDArray[np.bool_], float]:
+def _one_x(data: ArrayData, rows: Index, autosomal: Cells, prior: Prior) -> tuple[Mask, float]:
     """Return which of `rows` have one X, and the usual step from two copies to one."""
     on_x = _on_x_alone(data)
     if on_x.sum() < _LEAST_X_MARKERS:
@@ -129,13 +127,13 @@ def _one_x(
     return one, float(step.clip(-1.2, -0.25))
 
 
-def _level_and_heterozygosity(cells: Cells, prior: Prior) -> tuple[Floats, Floats]:
+def _level_and_heterozygosity(cells: Cells, prior: Prior) -> tuple[Doubles, Doubles]:
     centres = fit_centres(cells, prior).centres
     mixed = (np.abs(cells.baf(centres) - 0.5) < 0.15).sum(1) / max(cells.polymorphic.sum(), 1)
-    return medians((cells.level() - prior.usual_levels(cells.polymorphic)[1]).T), mixed
+    return row_medians(cells.level() - prior.usual_levels(cells.polymorphic)[1]), mixed
 
 
-def _parts(data: ArrayData, rows: Index, one_x: NDArray[np.bool_], step: float) -> list[_Part]:
+def _parts(data: ArrayData, rows: Index, one_x: Mask, step: float) -> list[_Part]:
     on_x, parts = _on_x_alone(data), []
     for chrom, span in data.chromosomes.items():
         for _, run in genome.spans(np.where(on_x[span], "X", "")):
@@ -154,7 +152,7 @@ def _parts(data: ArrayData, rows: Index, one_x: NDArray[np.bool_], step: float) 
 
 
 def _fit_part(
-    source: Source, part: _Part, polymorphic: NDArray[np.bool_], prior: Prior
+    source: Source, part: _Part, polymorphic: Mask, prior: Prior
 ) -> tuple[Floats, Floats, Floats]:
     cells = Cells.read(source, part.tile, polymorphic)._replace(haploid=part.haploid)
     mixtures = fit_centres(cells, prior)

@@ -6,11 +6,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from cnvlib.normalize.scaling import ALLELES, LEAST_TOTAL, medians, totals
-from cnvlib.tiles import Floats, Source, Tile
+from cnvlib.normalize.scaling import ALLELES, LEAST_TOTAL, totals
+from cnvlib.robust import row_medians
+from cnvlib.tiles import Doubles, Floats, Mask, Source, Tile, floats
 from cnvlib_ext import genotypes
-
-Doubles = NDArray[np.float64]
 
 LEAST_GAP = 0.02  # between neighbouring centres
 NEIGHBOURS = 3  # on each side
@@ -33,11 +32,11 @@ class Prior:
     level_variance: float
     single_level: float  # of markers that are not polymorphic
 
-    def usual_levels(self, polymorphic: NDArray[np.bool_]) -> Floats:
+    def usual_levels(self, polymorphic: Mask) -> Floats:
         """Return the levels of markers of which nothing more is known."""
         return np.where(polymorphic, self.levels[:, None], self.single_level).astype(np.float32)
 
-    def usual_centres(self, polymorphic: NDArray[np.bool_]) -> Floats:
+    def usual_centres(self, polymorphic: Mask) -> Floats:
         """Return the centres of markers of which nothing more is known."""
         return np.where(polymorphic, self.centres[:, None], np.nan).astype(np.float32)
 
@@ -47,11 +46,11 @@ class Cells(NamedTuple):
 
     a: Floats
     b: Floats
-    polymorphic: NDArray[np.bool_]
+    polymorphic: Mask
     haploid: NDArray[np.uint8]
 
     @classmethod
-    def read(cls, source: Source, tile: Tile, polymorphic: NDArray[np.bool_]) -> "Cells":
+    def read(cls, source: Source, tile: Tile, polymorphic: Mask) -> "Cells":
         a, b = (source.read(name, tile) for name in ALLELES)
         return cls(a, b, polymorphic[tile.markers], np.zeros(len(a), np.uint8))
 
@@ -115,8 +114,8 @@ def fit_levels(cells: Cells, centres: Floats, prior: Prior, step: float) -> Floa
     level = cells.level()
     shift = np.float32(step) * cells.haploid[:, None]
     usual = prior.usual_levels(cells.polymorphic)
-    middle = medians(level - shift)
-    middle = np.where(np.isnan(middle), usual[1], middle).astype(np.float32)
+    seen = row_medians((level - shift).T)
+    middle = floats(np.where(np.isnan(seen), usual[1], seen))
     level -= middle
     mean = np.empty((5, len(middle)), np.float32)
     mean[:3], mean[3], mean[4] = usual - middle, _NEIGHBOUR_SLOPE, step

@@ -4,10 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from cnvlib.normalize.markers import Cells, Doubles, Prior, fit_centres, fit_levels
-from cnvlib.normalize.scaling import medians
-from cnvlib.robust import MEDIAN_TO_SD
-from cnvlib.tiles import Floats
+from cnvlib.normalize.markers import Cells, Prior, fit_centres, fit_levels
+from cnvlib.robust import MEDIAN_TO_SD, median, row_medians
+from cnvlib.tiles import Doubles, Floats
 
 LEAST_ARRAYS = 3  # for terms of each marker: the least that can outvote one carrier
 _LEAST_CELLS = 200  # for a pooled mixture
@@ -26,9 +25,9 @@ def learn(cells: Cells) -> Prior:
 def _pooled(cells: Cells) -> Prior:
     centres, spread = _pooled_mixture(cells.contrast())
     level = cells.level()
-    middle = medians(level)
+    middle = row_medians(level.T)
     snp_level, single_level = (
-        _median(middle[kind], 1.0) for kind in (cells.polymorphic, ~cells.polymorphic)
+        median(middle[kind], 1.0) for kind in (cells.polymorphic, ~cells.polymorphic)
     )
     between = _variance(middle - np.where(cells.polymorphic, snp_level, single_level))
     return Prior(
@@ -87,10 +86,5 @@ def _moments(values: Floats, covariance: Doubles) -> tuple[Doubles, Doubles]:
     return values.mean(1, np.float64), trust * np.cov(values) + (1 - trust) * covariance
 
 
-def _median(values: Floats, default: float) -> float:
-    seen = values[~np.isnan(values)]
-    return float(np.median(seen)) if len(seen) else default
-
-
-def _variance(residuals: Floats) -> float:
-    return (MEDIAN_TO_SD * _median(np.abs(residuals), 0)) ** 2
+def _variance(residuals: Doubles) -> float:
+    return (MEDIAN_TO_SD * median(np.abs(residuals), 0)) ** 2

@@ -7,9 +7,10 @@ import numpy as np
 from cnvlib import tiles
 from cnvlib.data import ArrayData
 from cnvlib.errors import InputError
-from cnvlib.normalize.clusters import Clusters, aligned
+from cnvlib.normalize.clusters import Clusters
 from cnvlib.normalize.fitting import fit
 from cnvlib.normalize.scaling import ALLELES, autosomal_median, scale_arrays, with_both_alleles
+from cnvlib.references import aligned
 from cnvlib.tiles import Floats, Source, Tile
 from cnvlib_ext import genotypes
 
@@ -38,7 +39,7 @@ def arrays(
     scaled = scale_arrays(data, n_threads=n_threads)
     clusters = clusters or fit(scaled, n_threads=n_threads)
     centres, levels, pfb = aligned(
-        data, clusters.markers, clusters.centres, clusters.levels, clusters.pfb
+        clusters.markers, data.values("marker"), clusters.centres, clusters.levels, clusters.pfb
     )
     # The kernel scales as it reads, which saves two copies of every tile.
     scale = np.ones(data.n_samples) if scaled is data else scaled.values("array_scale")

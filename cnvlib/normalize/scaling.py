@@ -3,12 +3,11 @@
 from functools import partial
 
 import numpy as np
-from numpy.typing import NDArray
 
-from cnvlib import blocks, tiles
+from cnvlib import blocks, robust, tiles
 from cnvlib.data import ArrayData
 from cnvlib.errors import InputError, some
-from cnvlib.tiles import Floats, Index, Source, Tile
+from cnvlib.tiles import Floats, Mask, Source, Tile
 
 ALLELES = ("allele_a", "allele_b")
 LEAST_TOTAL = 1 / 64  # where logarithms are cut off, as in the kernel
@@ -49,44 +48,20 @@ def with_both_alleles(data: ArrayData) -> ArrayData:
     return data.assign(allele_b=tiles.derived(_absent, data.shape))
 
 
-def totals(a: Floats, b: Floats, polymorphic: NDArray[np.bool_]) -> Floats:
+def totals(a: Floats, b: Floats, polymorphic: Mask) -> Floats:
     """Return A + B at SNPs, and A elsewhere."""
     return a + np.where(polymorphic, b, np.float32(0))
 
 
-def quantiles(values: Floats, shares: tuple[float, ...]) -> Floats:
-    """Return quantiles (rows) of each column, without its NaNs; NaN if nothing else is there."""
-    if not len(values):
-        return np.full((len(shares), values.shape[1]), np.nan, np.float32)
-    ordered = np.array(values.T, order="C")  # sorting rows is vectorised, unlike nanquantile
-    ordered.sort()
-    ranks = np.outer(shares, (len(values) - 1 - np.isnan(ordered).sum(1)).clip(0))
-    columns, above = np.arange(len(ordered)), (ranks % 1).astype(np.float32)
-    low, high = (ordered[columns, f(ranks).astype(np.intp)] for f in (np.floor, np.ceil))
-    with np.errstate(invalid="ignore"):
-        return low + above * (high - low)
-
-
-def medians(values: Floats) -> Floats:
-    """Return the median of each column, without its NaNs."""
-    return quantiles(values, (0.5,))[0]
-
-
-def spread_evenly(indices: NDArray[np.intp], count: int) -> Index:
-    """Return up to `count` of the rising `indices`, evenly spread."""
-    picks = np.linspace(0, len(indices), min(count, len(indices)), endpoint=False).astype(np.intp)
-    return tiles.compact(indices[picks])
-
-
 def autosomal_median(data: ArrayData, values: Floats) -> float:
     """Return the median of a value of each marker, over the autosomes."""
-    return float(medians(values[data.autosomal, None])[0])
+    return robust.median(values[data.autosomal])
 
 
-def _medians(source: Source, tile: Tile, polymorphic: NDArray[np.bool_]) -> Floats:
+def _medians(source: Source, tile: Tile, polymorphic: Mask) -> Floats:
     rows = zip(*(source.read(name, tile) for name in ALLELES), strict=True)
     snp = polymorphic[tile.markers]
-    return np.concatenate([medians(totals(a, b, snp)[:, None]) for a, b in rows])
+    return tiles.floats([robust.median(totals(a, b, snp)) for a, b in rows])
 
 
 def _scaled(source: Source, name: str, scale: Floats, tile: Tile) -> Floats:

@@ -26,11 +26,6 @@ MODELS = {
     "gwcnv": hmm.PennCNVModel,
 }
 METHODS = tuple(MODELS)
-# What one method leaves in a study's data, and another would not replace.
-_LEFT_BEHIND = (
-    *("raw_cn", "raw_cn_haploid", "raw_cn_sd", "raw_cn_spread", "residual_waviness"),
-    *("noise_inflation", "baf_noise", "x_noise", "x_offset", "y_noise", "y_offset"),
-)
 _MEASURED = {term for name in COLUMNS if name != "batch" for term in (name, f"C({name})")}
 
 
@@ -158,7 +153,7 @@ def _fitted(
             pool = hybridization.concentrations(pool, physics)
     if "allele_a" in data and "lrr" not in data:
         data = normalize.arrays(data, learned(normalize.Clusters, lambda: normalize.fit(data)))
-    data = qc.measure(data.uncalibrated().drop(*_LEFT_BEHIND))
+    data = qc.measure(data.uncalibrated())
     if method == "cnvhac":
         data = calibrate.scale_loci(
             data, learned(calibrate.LocusScaling, lambda: calibrate.fit_loci(data, pool=pool))

@@ -6,10 +6,11 @@ from typing import Any
 
 import pandas as pd
 
-from cnvlib import assoc, display
+from cnvlib import assoc, display, frames
 from cnvlib.data import ArrayData
 from cnvlib.errors import InputError
 from cnvlib.hmm import Model
+from cnvlib.io.sample_ids import load_sheet, match_samples
 from cnvlib.saving import FilePath
 
 
@@ -88,14 +89,11 @@ class Study(display.Described):
         return replace(self, data=data, associations=hits)
 
     def _with_sheet(self, samples: FilePath | pd.DataFrame) -> ArrayData:
-        from cnvlib import frames, io
-        from cnvlib.io._matching import match_samples
-
         names = self.data.values("sample")
         files = self.data.values("file") if "file" in self.data else names
-        sheet = samples if isinstance(samples, pd.DataFrame) else io.read_samples(samples)
-        label = "the sample sheet" if sheet is samples else str(samples)
-        joined, _ = match_samples(pd.DataFrame({"sample": names, "file": files}), sheet, label)
+        joined, _ = match_samples(
+            pd.DataFrame({"sample": names, "file": files}), load_sheet(samples)
+        )
         measured = {"file", *self.qc.columns} - (set() if "batch" in self.data else {"batch"})
         columns = frames.tidy_samples(joined).drop(columns=list(measured), errors="ignore")
         return self.data.assign(**{str(n): ("sample", c) for n, c in columns.items()})

@@ -109,12 +109,6 @@ def mark_clipping(axis: Axis, low: float, high: float = np.inf) -> None:
     axis.set_major_formatter(label)
 
 
-def evenly(indices: NDArray[np.intp], most: int) -> NDArray[np.intp]:
-    """Return up to `most` of `indices`, evenly spread."""
-    count = min(most, len(indices))
-    return indices[np.arange(count) * len(indices) // max(count, 1)]
-
-
 def distinct(x: NDArray[Any], y: NDArray[Any], cells: int = 2000) -> NDArray[np.intp]:
     """Return the indices of the highest point in each cell of a grid finer than the page."""
     if len(x) <= 10 * cells:

@@ -5,6 +5,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.ticker import EngFormatter, LogLocator, NullFormatter
 
+from cnvlib import ranges
 from cnvlib.calls import marker_ranges
 from cnvlib.data import ArrayData
 from cnvlib.frames import require_columns
@@ -28,8 +29,7 @@ def frequency(data: ArrayData, calls: pd.DataFrame, *, ax: Axes | None = None) -
     starts, most = np.flatnonzero(np.diff(column, prepend=-1)), 1
     for kind, sign in (("gain", 1), ("loss", -1)):
         first, stop = marker_ranges(data, calls[calls["kind"] == kind])
-        entering, leaving = (np.bincount(ends, minlength=len(x) + 1) for ends in (first, stop))
-        depth = np.maximum.reduceat((entering - leaving).cumsum()[:-1], starts)
+        depth = np.maximum.reduceat(ranges.depth(first, stop, len(x)), starts)
         covered, most = depth > 0, max(most, depth.max())
         ax.vlines(x[starts[covered]], 0, sign * depth[covered], KINDS[kind][0], lw=1, label=kind)
     ax.axhline(0, color=INK, lw=0.6)

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from cnvlib.errors import InputError, some
 from cnvlib.plot.canvas import literal
+from cnvlib.tiles import Doubles
 
 _MOST_NUMBERS, _MOST_LABELS = 12, 48
 _LETTERS_AN_INCH = 10
@@ -39,7 +40,7 @@ class Groups(NamedTuple):
             codes, labels = np.where(codes < 0, len(labels), codes), [*labels, "missing"]
         return cls(literal(by), codes, labels)
 
-    def spread(self) -> NDArray[np.float64]:
+    def spread(self) -> Doubles:
         """Return each sample's place in its group's strip, evenly scattered without a seed."""
         return self.codes + 0.7 * (np.arange(len(self.codes)) * _GOLDEN_RATIO % 1 - 0.5)
 

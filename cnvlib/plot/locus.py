@@ -13,7 +13,7 @@ from cnvlib.plot import canvas
 from cnvlib.plot.canvas import COPIES, GREY, INK
 from cnvlib.plot.groups import Groups
 from cnvlib.plot.places import MEGABASE, Place, Window, position_label
-from cnvlib.tiles import Floats, Source, Tile, length
+from cnvlib.tiles import Floats, Mask, Source, Tile, length
 
 _MOST_COLUMNS, _MOST_ROWS, _MOST_LABELS = 400, 400, 20
 _NAMES, _SHAPES = ("0 copies", "1 copy", "2 copies", "3 copies", "4 or more"), "svo^D"
@@ -105,15 +105,13 @@ def clusters(
 class _Class(NamedTuple):
     """The samples with one copy number, and how to draw them."""
 
-    chosen: NDArray[np.bool_]
+    chosen: Mask
     color: str
     shape: str
     name: str
 
 
-def _classes(
-    data: ArrayData, markers: slice, known: NDArray[np.bool_], n_threads: int | None
-) -> list[_Class]:
+def _classes(data: ArrayData, markers: slice, known: Mask, n_threads: int | None) -> list[_Class]:
     if "dosage" not in data:
         return [_Class(known, GREY, "o", "")] if known.any() else []
     copies = _means(data, "dosage", markers, 1, n_threads)[:, 0].round().clip(max=len(COPIES) - 1)

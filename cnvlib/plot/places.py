@@ -7,12 +7,13 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 from cnvlib import display, genome
 from cnvlib.data import ArrayData
 from cnvlib.errors import InputError, some
 from cnvlib.plot.canvas import PALE, literal
+from cnvlib.tiles import Doubles
 
 # Text such as "chr3:3.9M-4.1M", or a row with chrom, start and end: a call, or a region.
 Place: TypeAlias = str | pd.Series | Mapping[str, Any] | tuple[Any, ...]
@@ -61,7 +62,7 @@ class Window(NamedTuple):
         if flank < 0:
             raise InputError(f"flank counts markers, so it cannot be {flank}.")
         shown = slice(max(core.start - flank, limits.start), min(core.stop + flank, limits.stop))
-        return cls(chrom, core, shown, f"chr{literal(chrom)}:{first:,}-{last:,}")
+        return cls(chrom, core, shown, display.region(literal(chrom), first - 1, last))
 
 
 def _interval(row: Any, species: str) -> tuple[str, int, int]:
@@ -98,13 +99,13 @@ class GenomeAxis:
         pos = data.values("pos")
         return cls({c: (pos[s.start], pos[s.stop - 1]) for c, s in data.chromosomes.items()})
 
-    def x(self, chrom: ArrayLike, pos: ArrayLike) -> NDArray[np.float64]:
+    def x(self, chrom: ArrayLike, pos: ArrayLike) -> Doubles:
         """Return where positions lie on the axis; NaN on a chromosome that it lacks."""
         codes, found = pd.factorize(pd.Series(chrom))
         shifts = np.r_[self.shifts, np.nan][pd.Index(self.names).get_indexer(found.astype(str))]
         return shifts[codes] + np.asarray(pos) / MEGABASE
 
-    def of_markers(self, data: ArrayData) -> NDArray[np.float64]:
+    def of_markers(self, data: ArrayData) -> Doubles:
         """Return where the markers lie, on the axis `of_data`."""
         x = data.values("pos") / MEGABASE
         for name, shift in zip(self.names, self.shifts, strict=True):

@@ -10,6 +10,7 @@ from cnvlib.hybridization import HybridizationModel
 from cnvlib.hybridization.probes import BASES
 from cnvlib.plot import canvas
 from cnvlib.plot.canvas import AMBER, GAIN, INK
+from cnvlib.tiles import Doubles, evenly
 
 _MOST_PROBES = 200_000
 _OBSERVED = r"Observed $\log_2$ intensity"
@@ -90,7 +91,7 @@ def stacking(model: HybridizationModel, *, ax: Axes | None = None) -> Axes:
     return ax
 
 
-def _usable(sequences: ArrayLike, intensities: ArrayLike) -> tuple[NDArray, NDArray[np.float64]]:
+def _usable(sequences: ArrayLike, intensities: ArrayLike) -> tuple[NDArray, Doubles]:
     """Return probes that have a positive intensity, and its log2; of very many, every few."""
     texts, values = np.asarray(sequences), np.asarray(intensities, float)
     if texts.ndim != 1 or texts.shape != values.shape:
@@ -98,11 +99,11 @@ def _usable(sequences: ArrayLike, intensities: ArrayLike) -> tuple[NDArray, NDAr
     chosen = np.flatnonzero(np.isfinite(values) & (values > 0))
     if len(chosen) < 2:
         raise InputError("Expected linear intensities, of which two or more are positive.")
-    chosen = canvas.evenly(chosen, _MOST_PROBES)
+    chosen = evenly(chosen, _MOST_PROBES)
     return texts[chosen], np.log2(values[chosen])
 
 
-def _density(ax: Axes | None, x: NDArray[np.float32], observed: NDArray[np.float64]) -> Axes:
+def _density(ax: Axes | None, x: NDArray[np.float32], observed: Doubles) -> Axes:
     ax = canvas.panel(ax, (5.2, 3.8))
     cells = ax.hexbin(x, observed, gridsize=60, mincnt=1, bins="log", cmap="Blues", linewidths=0.2)
     cells.set_clim(vmin=0.4)  # so that a lone probe shows on white

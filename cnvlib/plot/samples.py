@@ -3,7 +3,6 @@
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
-from numpy.typing import NDArray
 
 from cnvlib import genome
 from cnvlib.data import ArrayData
@@ -12,7 +11,7 @@ from cnvlib.frames import require_columns
 from cnvlib.plot import canvas
 from cnvlib.plot.canvas import AMBER, GAIN, GREY, INK, LOSS, literal
 from cnvlib.plot.groups import Groups
-from cnvlib.tiles import Tile
+from cnvlib.tiles import Doubles, Tile, evenly
 
 METRICS = {
     "lrr_sd": "LRR SD of the input",
@@ -107,7 +106,7 @@ def x_copies(data: ArrayData, *, ax: Axes | None = None) -> Axes:
     ax, edges = canvas.panel(ax, (5.6, 3.8)), np.linspace(0, 3.5, 141)
     for (name, (color, _)), dashes in zip(_SEXES.items(), ("-", "--"), strict=True):
         if len(rows := np.flatnonzero(data.values("sex") == name)):
-            tile = Tile(canvas.evenly(rows, _MOST_SAMPLES), canvas.evenly(markers, _MOST_MARKERS))
+            tile = Tile(evenly(rows, _MOST_SAMPLES), evenly(markers, _MOST_MARKERS))
             values = source.read("raw_cn", tile)
             values = values[np.isfinite(values)]
             density = np.histogram(values, edges)[0] / max(len(values), 1) / edges[1]
@@ -126,14 +125,14 @@ def _label(metric: str) -> str:
     return METRICS.get(metric, literal(metric))
 
 
-def _metric(qc: pd.DataFrame, name: str) -> NDArray[np.float64]:
+def _metric(qc: pd.DataFrame, name: str) -> Doubles:
     require_columns(qc, [name], "quality metrics")
     if qc[name].dtype.kind not in "fiub":
         raise InputError(f"The column {name!r} does not hold numbers.")
     return qc[name].to_numpy(float, na_value=np.nan)
 
 
-def _count_scale(ax: Axes, counts: NDArray[np.float64]) -> None:
+def _count_scale(ax: Axes, counts: Doubles) -> None:
     """Keep a few samples with very many calls from flattening the rest."""
     if counts.max(initial=0) > 50:
         ax.set_yscale("symlog", linthresh=10)
@@ -144,7 +143,7 @@ def _count_scale(ax: Axes, counts: NDArray[np.float64]) -> None:
         canvas.whole_ticks(ax.yaxis)
 
 
-def _by_verdict(ax: Axes, qc: pd.DataFrame, x: NDArray[np.float64], y: NDArray[np.float64]) -> None:
+def _by_verdict(ax: Axes, qc: pd.DataFrame, x: Doubles, y: Doubles) -> None:
     require_columns(qc, ["passed"], "quality metrics")
     passed, size = qc["passed"].to_numpy(bool), canvas.dot_size(len(qc))
     canvas.dots(ax, x[passed], y[passed], GREY, size, alpha=0.7, label=f"passed ({passed.sum():,})")

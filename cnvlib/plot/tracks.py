@@ -16,7 +16,7 @@ from cnvlib.frames import require_columns
 from cnvlib.plot import canvas
 from cnvlib.plot.canvas import GREY, INK, KINDS, literal
 from cnvlib.plot.places import MEGABASE, GenomeAxis, Place, Window, fields, megabases
-from cnvlib.tiles import Floats, Tile, length
+from cnvlib.tiles import Doubles, Floats, Mask, Tile, evenly, length
 
 _LABELS = {"lrr": "Log R ratio", "baf": "B allele\nfrequency", "p_loss": "Probability"}
 _MOST_DOTS = 60_000
@@ -155,7 +155,7 @@ def _own_calls(data: ArrayData, row: int, calls: pd.DataFrame | None) -> list[tu
     own = calls[calls["sample"].astype(str) == data.values("sample")[row]]
     first, stop = call_tables.marker_ranges(data, own)
     ploidy = call_tables.ploidy_at(data, np.full(len(own), row), first)
-    kinds = np.where(own["copy_number"] < ploidy, "loss", "gain")
+    kinds = call_tables.with_kind(own, ploidy)["kind"].to_numpy()
     changed = (own["copy_number"] != ploidy).to_numpy() & (stop > first)
     return [
         (slice(a, z), k)
@@ -169,7 +169,7 @@ def _draw(
     data: ArrayData,
     row: int,
     markers: slice,
-    x: NDArray[np.float64],
+    x: Doubles,
     own: list[tuple[slice, str]],
 ) -> None:
     def read(name: str) -> Floats:
@@ -196,19 +196,19 @@ def _draw(
 
 
 def _points(
-    ax: Axes, x: NDArray[Any], y: NDArray[Any], called: dict[str, NDArray[np.bool_]], labelled: bool
+    ax: Axes, x: NDArray[Any], y: NDArray[Any], called: dict[str, Mask], labelled: bool
 ) -> None:
     size = canvas.dot_size(len(x))
     alpha = 0.8 if len(x) < 5000 else 0.35
-    plain = canvas.evenly(np.flatnonzero(~(called["loss"] | called["gain"])), _MOST_DOTS)
+    plain = evenly(np.flatnonzero(~(called["loss"] | called["gain"])), _MOST_DOTS)
     canvas.dots(ax, x[plain], y[plain], GREY, size, alpha=alpha)
     for kind, (color, marker) in KINDS.items():
-        if len(inside := canvas.evenly(np.flatnonzero(called[kind]), _MOST_DOTS)):
+        if len(inside := evenly(np.flatnonzero(called[kind]), _MOST_DOTS)):
             label = f"called {kind}" if labelled else None
             canvas.dots(ax, x[inside], y[inside], color, size + 1.5, marker=marker, label=label)
 
 
-def _lrr(ax: Axes, x: NDArray[Any], lrr: Floats, called: dict[str, NDArray[np.bool_]]) -> None:
+def _lrr(ax: Axes, x: NDArray[Any], lrr: Floats, called: dict[str, Mask]) -> None:
     """Draw LRR. Values beyond the scale stand at its edge, whose tick says so."""
     known = lrr[~np.isnan(lrr)]
     if not len(known):

@@ -6,51 +6,30 @@ from itertools import pairwise
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 
 from cnvlib import genome
 from cnvlib.data import ArrayData
-from cnvlib.tiles import Floats, Source, Tile
-from cnvlib_ext import summaries
-
-Numbers = NDArray[np.float64]
-Ranges = NDArray[np.intp]
+from cnvlib.robust import (
+    UNBOUNDED,
+    Ranges,
+    as_ranges,
+    medians,
+    medians_and_deviations,
+    moments,
+    row_medians,
+)
+from cnvlib.tiles import Doubles, Floats, Mask, Source, Tile
 
 LRR_BOUNDS = (-2, 2)
 HETEROZYGOUS = (0.25, 0.75)
 DRIFTED = ((0.20, 0.25), (0.75, 0.80))
 OFF_HOMOZYGOUS = ((0.10, 0.25), (0.75, 0.90))
 SPLIT_BAF_SD, SPLIT_SHARE = 0.11, 0.1
-UNBOUNDED = (-np.inf, np.inf)
 WAVE_BIN = 1_000_000
 LEAST_IN_WAVE_BIN = 11
 # With fewer autosomal markers than this, a sample's own CNVs would pass for its offset and waves.
 LEAST_GENOME = 1000
-
-
-def as_ranges(spans: ArrayLike) -> Ranges:
-    """Return pairs of start and stop as an array for the kernels."""
-    return np.array(spans, np.intp).reshape(-1, 2)
-
-
-def medians(values: Floats, ranges: Ranges, bounds: tuple[float, float] = UNBOUNDED) -> Numbers:
-    """Return [row, range]: the median of the values strictly within `bounds`, or NaN."""
-    out = np.empty((len(values), len(ranges)))
-    summaries.medians(values, ranges, *bounds, out)
-    return out
-
-
-def row_medians(values: ArrayLike, bounds: tuple[float, float] = UNBOUNDED) -> Numbers:
-    """Return each row's median of the values strictly within `bounds`, or NaN."""
-    rows = np.ascontiguousarray(values, np.float32)
-    if not rows.size:
-        return np.full(len(rows), np.nan)
-    return medians(rows, as_ranges([0, rows.shape[1]]), bounds)[:, 0]
-
-
-def waviness(bin_medians: Numbers) -> Numbers:
-    """Return each row's median absolute deviation, unscaled."""
-    return row_medians(np.abs(bin_medians - row_medians(bin_medians)[:, None]))
 
 
 def wave_bins(chrom: NDArray[np.str_], pos: NDArray[np.integer]) -> Ranges:
@@ -68,11 +47,11 @@ class Layout:
 
     autosomes: Ranges
     bins: Ranges
-    bin_gc: Numbers | None
+    bin_gc: Doubles | None
     x: Ranges  # one range, or none, as for y
     y: Ranges
     x_tips: Ranges  # the parts of X that some build has as pseudoautosomal
-    polymorphic: NDArray[np.bool_]
+    polymorphic: Mask
 
 
 def layout(data: ArrayData) -> Layout:
@@ -99,31 +78,18 @@ def _x_tips(data: ArrayData) -> list[tuple[int, int]]:
     first, second = zip(*genome.PSEUDOAUTOSOMAL_X.values(), strict=True)
     cuts = [
         [0, *sorted(end for _, end in first)],
-        [*sorted(start - 1 for start, _ in second), 2**40],
+        [*sorted(start - 1 for start, _ in second), genome.MAX_POSITION],
     ]
     spans = [data.marker_span("X", a, z) for ends in cuts for a, z in pairwise(ends)]
     return [(span.start, span.stop) for span in spans]
 
 
-def _moments(values: Floats, ranges: Ranges, bounds: tuple[float, float]) -> Numbers:
-    """Return [sum, row, range]: values seen, and the count, sum and squares of those in bounds."""
-    out = np.zeros((len(values), len(ranges), 4))
-    summaries.moments(values, ranges, *bounds, out)
-    return np.moveaxis(out, 2, 0)
-
-
-def means(values: Floats, ranges: Ranges, bounds: tuple[float, float] = UNBOUNDED) -> Numbers:
-    """Return [row, range]: the mean of the values strictly within `bounds`, or NaN."""
-    _, count, total, _ = _moments(values, ranges, bounds)
-    return total / np.where(count > 0, count, np.nan)
-
-
-def _spread(sums: Numbers) -> tuple[Numbers, Numbers]:
+def _spread(sums: Doubles) -> tuple[Doubles, Doubles]:
     _, count, total, squares = sums.sum(2)
     return total / count, np.sqrt(np.maximum(squares - total**2 / count, 0) / (count - 1))
 
 
-def _only(by_range: Numbers) -> Numbers:
+def _only(by_range: Doubles) -> Doubles:
     return by_range[:, 0] if by_range.shape[1] else np.full(len(by_range), np.nan)
 
 
@@ -140,13 +106,13 @@ def measure_tile(source: Source, tile: Tile, where: Layout) -> dict[str, NDArray
         return found | _baf_metrics(baf, where, whole)
 
 
-def _lrr_metrics(lrr: Floats, where: Layout, whole: Ranges) -> dict[str, Numbers]:
+def _lrr_metrics(lrr: Floats, where: Layout, whole: Ranges) -> dict[str, Doubles]:
     # Without autosomes, the spread is that of what there is.
-    mean, sd = _spread(_moments(lrr, whole if len(whole) else where.x, LRR_BOUNDS))
+    mean, sd = _spread(moments(lrr, whole if len(whole) else where.x, LRR_BOUNDS))
     called = np.concatenate([whole, where.x])
     called = called if len(called) else as_ranges([0, lrr.shape[1]])
     bin_medians = medians(lrr, where.bins, LRR_BOUNDS)
-    waves = waviness(bin_medians)
+    _, waves = medians_and_deviations(bin_medians)
     if where.bin_gc is not None and np.isfinite(where.bin_gc).any():
         with warnings.catch_warnings(action="ignore"):  # samples with no value at all
             centred = bin_medians - np.nanmean(bin_medians, axis=1, keepdims=True)
@@ -158,27 +124,27 @@ def _lrr_metrics(lrr: Floats, where: Layout, whole: Ranges) -> dict[str, Numbers
         "lrr_median": _only(medians(lrr, whole, LRR_BOUNDS)),
         "lrr_sd": sd,
         "waviness": waves,
-        "missing": 1 - _moments(lrr, called, UNBOUNDED)[0].sum(1) / np.diff(called).sum(),
+        "missing": 1 - moments(lrr, called, UNBOUNDED)[0].sum(1) / np.diff(called).sum(),
         "x_lrr": _only(medians(lrr, where.x, LRR_BOUNDS)),
         "y_lrr": _only(medians(lrr, where.y)),
     }
 
 
-def _split(baf: Floats, sd: Numbers, whole: Ranges) -> NDArray[np.bool_]:
+def _split(baf: Floats, sd: Doubles, whole: Ranges) -> Mask:
     """Return the rows in which every band is split, as by a second person's DNA.
 
     A gain splits the heterozygous band too, but leaves the homozygous ones in place.
     """
     split = sd > SPLIT_BAF_SD
-    low, high = (_moments(baf[split], whole, bounds).sum(2) for bounds in OFF_HOMOZYGOUS)
+    low, high = (moments(baf[split], whole, bounds).sum(2) for bounds in OFF_HOMOZYGOUS)
     split[split] = low[1] + high[1] > SPLIT_SHARE * low[0]
     return split
 
 
 def _baf_metrics(baf: Floats, where: Layout, whole: Ranges) -> dict[str, NDArray[Any]]:
-    sums = _moments(baf, where.autosomes, HETEROZYGOUS)
-    drifted = sum(_moments(baf, where.autosomes, bounds)[1] for bounds in DRIFTED)
-    x_seen, x_heterozygous = _moments(baf, where.x, HETEROZYGOUS)[:2]
+    sums = moments(baf, where.autosomes, HETEROZYGOUS)
+    drifted = sum(moments(baf, where.autosomes, bounds)[1] for bounds in DRIFTED)
+    x_seen, x_heterozygous = moments(baf, where.x, HETEROZYGOUS)[:2]
     sd = _spread(sums)[1]
     return {
         "baf_median": _only(medians(baf, whole, HETEROZYGOUS)),
@@ -187,5 +153,5 @@ def _baf_metrics(baf: Floats, where: Layout, whole: Ranges) -> dict[str, NDArray
         "baf_drift": row_medians(drifted / sums[0]),
         "heterozygosity": sums[1].sum(1) / sums[0].sum(1),
         "x_heterozygosity": _only(x_heterozygous / x_seen),
-        "x_tips": np.moveaxis(_moments(baf, where.x_tips, HETEROZYGOUS)[:2], 0, 2),
+        "x_tips": np.moveaxis(moments(baf, where.x_tips, HETEROZYGOUS)[:2], 0, 2),
     }

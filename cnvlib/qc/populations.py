@@ -6,10 +6,10 @@ import xarray as xr
 from numpy.typing import NDArray
 
 from cnvlib import blocks
-from cnvlib.blocks.job import one_blas_thread
+from cnvlib.blocks import one_blas_thread
 from cnvlib.data import ArrayData
 from cnvlib.qc import relatives, snps
-from cnvlib.tiles import Floats, Index
+from cnvlib.tiles import Floats, Index, Mask
 
 _FEWEST_SAMPLES = 20
 _MOST_FITTED = 8192
@@ -94,7 +94,7 @@ def _components(values: Floats, count: int, rng: np.random.Generator) -> Floats:
     return basis @ rotation[:, :count]
 
 
-def _confirmed(components: Floats, values: Floats) -> NDArray[np.bool_]:
+def _confirmed(components: Floats, values: Floats) -> Mask:
     """Tell along which components other SNPs vary more than they would without structure."""
     along = np.square(components.T @ values)
     expected = np.square(components.T) @ np.einsum("ij,ij->i", values, values) / values.shape[1]

@@ -14,6 +14,7 @@ from cnvlib.data import ArrayData
 from cnvlib.errors import InputError
 from cnvlib.qc import snps
 from cnvlib.robust import MEDIAN_TO_SD
+from cnvlib.tiles import Doubles
 from cnvlib_ext import relatedness
 
 MAX_SAMPLES = 500_000
@@ -115,7 +116,7 @@ def _pack(calls: NDArray[np.int8]) -> NDArray[np.uint64]:
     return packed.reshape(len(calls), n_stages, -1).view(np.uint64)
 
 
-def _estimate(bits: NDArray[np.uint64], pairs: NDArray[np.int32]) -> NDArray[np.float64]:
+def _estimate(bits: NDArray[np.uint64], pairs: NDArray[np.int32]) -> Doubles:
     """Return each pair's kinship, share of opposite homozygotes, and SNPs called in both."""
     counts = np.empty((len(pairs), 5), np.int32)
     relatedness.compare(bits, pairs, counts)
@@ -144,7 +145,7 @@ def _least_kinship(calls: NDArray[np.int8], n_chromosomes: int) -> float:
 
 def _search(
     bits: NDArray[np.uint64], least: float, n_threads: int | None
-) -> tuple[NDArray[np.int32], NDArray[np.float64]]:
+) -> tuple[NDArray[np.int32], Doubles]:
     """Return the pairs above `least`. A pair is given up as soon as it is out of reach."""
     n_samples, n_stages, width = bits.shape
     hets = np.bitwise_count(bits[:, :, : width // 3]).sum(2).cumsum(1)
@@ -167,7 +168,7 @@ def _search(
 
 def _related(
     bits: NDArray[np.uint64], rows: slice, allowed: NDArray[np.float32], least: float
-) -> tuple[NDArray[np.int32], NDArray[np.float64]]:
+) -> tuple[NDArray[np.int32], Doubles]:
     near = np.zeros((rows.stop, rows.stop - rows.start), bool)
     relatedness.screen(bits, allowed, rows.start, near.view(np.uint8))
     earlier, column = np.divmod(np.flatnonzero(near), near.shape[1])

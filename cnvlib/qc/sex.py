@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 
 from cnvlib import genome
 from cnvlib.data import ArrayData
-from cnvlib.qc.metrics import Layout, Numbers
+from cnvlib.qc.metrics import Layout
+from cnvlib.tiles import Doubles, Mask
 
 LEAST_X_MARKERS = 30
 LEAST_Y_MARKERS = 5
@@ -20,7 +21,7 @@ USUAL_Y_BOUNDARY = -1.0
 
 
 def infer(
-    metrics: pd.DataFrame, drifted: NDArray[np.bool_], where: Layout, species: str
+    metrics: pd.DataFrame, drifted: Mask, where: Layout, species: str
 ) -> tuple[NDArray[np.object_], NDArray[np.object_]]:
     """Return each sample's sex, or None, and its karyotype where that is "XXY" or "X0"."""
     offset = metrics["lrr_median"].fillna(0)
@@ -53,9 +54,7 @@ def infer(
     return sex, karyotype
 
 
-def _boundary(
-    level: Numbers, high: NDArray[np.bool_], low: NDArray[np.bool_], least_gap: float
-) -> float | None:
+def _boundary(level: Doubles, high: Mask, low: Mask, least_gap: float) -> float | None:
     """Return the level between two groups of samples, if both exist and lie apart."""
     upper, lower = (level[group & np.isfinite(level)] for group in (high, low))
     if not len(upper) or not len(lower) or np.median(upper) - np.median(lower) < least_gap:
@@ -63,19 +62,15 @@ def _boundary(
     return float(np.median(upper) + max(np.median(lower), np.median(upper) - 2)) / 2
 
 
-def pseudoautosomal(
-    data: ArrayData, where: Layout, tips: Numbers, males: NDArray[np.bool_]
-) -> NDArray[np.bool_]:
+def pseudoautosomal(data: ArrayData, where: Layout, tips: Doubles, males: Mask) -> Mask:
     """Return the markers on X that males have twice.
 
     A known build decides. Otherwise, of the parts that some build has as pseudoautosomal, those in
     which males are heterozygous do; `tips` is [sample, part, markers seen or heterozygous].
     """
-    mask = np.zeros(data.n_markers, bool)
     if data.species == "human" and data.build in genome.PSEUDOAUTOSOMAL_X:
-        for first, last in genome.PSEUDOAUTOSOMAL_X[data.build]:
-            mask[data.marker_span("X", first - 1, last)] = True
-        return mask
+        return genome.in_pseudoautosomal(data.values("chrom"), data.values("pos"), data.build)
+    mask = np.zeros(data.n_markers, bool)
     for (start, stop), (seen, heterozygous) in zip(where.x_tips, tips[males].sum(0), strict=True):
         mask[start:stop] = heterozygous > 0.1 * seen
     return mask

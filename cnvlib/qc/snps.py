@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 
 from cnvlib import blocks
 from cnvlib.data import ArrayData
-from cnvlib.tiles import Source, Tile, compact
+from cnvlib.tiles import Source, Tile, compact, evenly
 
 MISSING = -1
 ENOUGH_SNPS = 400
@@ -65,12 +65,8 @@ def _candidates(data: ArrayData, limit: int) -> NDArray[np.intp]:
     found = np.flatnonzero(common if common.sum() >= limit else usable)
     # A store decodes whole chunks, so on a dense chip the SNPs come from some windows only.
     window = found // _WINDOW_MARKERS
-    nearby = found[np.isin(window, _evenly(np.unique(window), _WINDOWS))]
-    return _evenly(nearby if len(nearby) >= limit else found, limit)
-
-
-def _evenly(items: NDArray[np.intp], limit: int) -> NDArray[np.intp]:
-    return items[np.linspace(0, len(items) - 1, min(limit, len(items))).astype(np.intp)]
+    nearby = found[np.isin(window, evenly(np.unique(window), _WINDOWS))]
+    return evenly(nearby if len(nearby) >= limit else found, limit)
 
 
 def _call(source: Source, tile: Tile, name: str) -> NDArray[np.int8]:

@@ -7,9 +7,8 @@ import numpy as np
 import pandas as pd
 
 from cnvlib import assoc, display, plot
+from cnvlib.assoc.rows import facts_by_phenotype
 from cnvlib.data import ArrayData
-from cnvlib.errors import InputError
-from cnvlib.plot.canvas import evenly
 from cnvlib.report.parts import (
     FULL,
     Formatter,
@@ -20,20 +19,12 @@ from cnvlib.report.parts import (
     table,
     yes_or_no,
 )
+from cnvlib.tiles import evenly
 
 MOST_PHENOTYPES, MOST_REGIONS, MOST_PICTURED = 4, 10, 3
 _CANDIDATES = 50_000
 _NOMINAL = 0.05  # above it, a region is shown only if it is the best
 _HEATMAP_ROWS = 40  # of carriers, and of others
-
-
-def facts_by_phenotype(hits: pd.DataFrame) -> dict[str, dict[str, Any]]:
-    """Return what the scan recorded of each phenotype, with what it recorded of all."""
-    if "phenotypes" in hits.attrs:
-        return {name: hits.attrs | own for name, own in hits.attrs["phenotypes"].items()}
-    if "phenotype" not in hits.attrs:
-        raise InputError("The associations have lost their attrs; pass the table from assoc.scan.")
-    return {hits.attrs["phenotype"]: hits.attrs}
 
 
 def sections(data: ArrayData, hits: pd.DataFrame) -> Iterator[Section]:
@@ -60,7 +51,7 @@ def _parts(data: ArrayData, hits: pd.DataFrame, facts: dict[str, Any]) -> Iterat
     yield from (Text(warning, "warning") for warning in facts["warnings"])
     if not facts["n_tests"]:
         reasons = hits["reason"].value_counts()
-        yield Text(f"Nothing could be tested: {display.tallied(reasons[reasons > 0].to_dict())}.")
+        yield Text(f"Nothing could be tested: {display.tallied(reasons.to_dict())}.")
         return
     caption = "Each marker's p-value. The dashed line is the threshold of significance."
     yield picture(lambda ax: plot.manhattan(hits, ax=ax), caption, FULL)

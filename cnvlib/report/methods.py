@@ -9,8 +9,8 @@ import pandas as pd
 import cnvlib_ext
 from cnvlib import display
 from cnvlib._version import __version__
+from cnvlib.assoc.rows import facts_by_phenotype
 from cnvlib.data import ArrayData
-from cnvlib.report.associations import facts_by_phenotype
 from cnvlib.report.parts import Section, Text, table
 
 _LIBRARIES = ("numpy", "scipy", "pandas", "xarray", "statsmodels", "matplotlib")

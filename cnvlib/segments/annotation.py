@@ -6,17 +6,18 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
-from numpy.typing import NDArray
 from pandas.api.extensions import ExtensionArray
 
+from cnvlib.calls import directions
 from cnvlib.errors import InputError, some
 from cnvlib.frames import require_columns
 from cnvlib.segments import intervals, landmarks
 from cnvlib.segments.coordinates import CHROMOSOMES
 from cnvlib.segments.intervals import Integers, Line
-from cnvlib.segments.tables import common_build, directions, require_share, tidy_intervals
+from cnvlib.segments.tables import common_build, require_share, tidy_intervals
+from cnvlib.tiles import Mask
 
-PairTest = Callable[[Integers, Integers, Integers], NDArray[np.bool_]]
+PairTest = Callable[[Integers, Integers, Integers], Mask]
 _DIRECTION_COLUMNS = ("kind", "cnv", "type", "svtype")
 _DIRECTION_WORDS = dict.fromkeys(("loss", "del", "deletion"), -1)
 _DIRECTION_WORDS |= dict.fromkeys(("gain", "dup", "duplication"), 1)
@@ -99,7 +100,7 @@ def _genes(calls: pd.DataFrame, genes: pd.DataFrame) -> dict[str, object]:
     if exon.any():
         _, exons = intervals.union(by_gene.take(np.flatnonzero(exon)))
 
-        def hits_exon(ours: Integers, theirs: Integers, _: Integers) -> NDArray[np.bool_]:
+        def hits_exon(ours: Integers, theirs: Integers, _: Integers) -> Mask:
             moved = Line(line.start[ours] - shift[theirs], line.end[ours] - shift[theirs])
             return intervals.counts(moved, exons) > 0
 
@@ -116,7 +117,7 @@ def _recurrent(calls: pd.DataFrame, listed: pd.DataFrame, least: float) -> Exten
             theirs_go = np.where(words.isna(), theirs_go, words)
     ours_go = directions(calls) if "copy_number" in calls else None
 
-    def matches(ours: Integers, theirs: Integers, shared: Integers) -> NDArray[np.bool_]:
+    def matches(ours: Integers, theirs: Integers, shared: Integers) -> Mask:
         enough = shared >= least * known.length[theirs]
         if ours_go is None:
             return enough

@@ -6,11 +6,11 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from cnvlib.calls import ploidy_at
+from cnvlib.calls import chromosome_bounds, ploidy_at
 from cnvlib.data import ArrayData
 from cnvlib.segments import evidence
 from cnvlib.segments.tables import locate, require_share
-from cnvlib.tiles import Floats
+from cnvlib.tiles import Doubles, Floats
 
 FLANK = 50  # markers
 
@@ -28,10 +28,8 @@ def breakpoints(
     require_share(level=level)
     highest = evidence.highest_copies(data)
     calls, sample, first, stop = locate(data, calls)
-    edges = np.array([span.start for span in data.chromosomes.values()] + [data.n_markers])
     anchor = np.where(stop > first, first, 0)
-    chromosome = np.searchsorted(edges, anchor, "right")
-    top, bottom = edges[chromosome - 1], edges[chromosome]
+    top, bottom = chromosome_bounds(data, anchor)
     low, high = np.maximum(first - FLANK, top), np.minimum(stop + FLANK, bottom)
     requests = np.c_[
         np.where(stop > first, sample, -1),
@@ -52,7 +50,7 @@ def breakpoints(
     return calls.assign(**bounds)
 
 
-def _ends(emissions: Floats, requests: NDArray[np.intp], level: float) -> NDArray[np.float64]:
+def _ends(emissions: Floats, requests: NDArray[np.intp], level: float) -> Doubles:
     """Return the markers, within each request, that enclose its start and its end."""
     found = np.empty((len(requests), 4))
     for out, (sample, low, high, middle, copies, ploidy) in zip(found, requests, strict=True):

@@ -7,12 +7,13 @@ import numpy as np
 import pandas as pd
 
 from cnvlib import genome
+from cnvlib.calls import directions, place_names
 from cnvlib.data import ArrayData
 from cnvlib.errors import InputError, some
 from cnvlib.frames import tidy_samples
 from cnvlib.segments import intervals
 from cnvlib.segments.intervals import STRIDE, Integers
-from cnvlib.segments.tables import as_regions, common_build, directions, require_share, tidy_calls
+from cnvlib.segments.tables import as_regions, common_build, require_share, tidy_calls
 
 Samples: TypeAlias = ArrayData | pd.DataFrame | Iterable[str]
 MAX_CELLS = 2**30
@@ -103,8 +104,7 @@ def region_names(regions: pd.DataFrame) -> pd.Series:
     """Return the regions' own names, or else their 1-based coordinates."""
     if "name" in regions and regions["name"].notna().all():
         return regions["name"]
-    first, last = (regions["start"] + 1).astype(str), regions["end"].astype(str)
-    return regions["chrom"] + ":" + first + "-" + last
+    return place_names(regions)
 
 
 def _with_samples(
@@ -135,10 +135,9 @@ def _ploidies(
 ) -> np.ndarray:
     sex = genome.name_sexes(sheet["sex"] if "sex" in sheet else np.full(len(sheet), None))
     chrom, middle = regions["chrom"].to_numpy(object), (regions["start"] + regions["end"]) // 2
-    for first, last in genome.PSEUDOAUTOSOMAL_X.get(build or "", ()):
-        chrom = np.where(
-            (chrom == "X") & middle.between(first, last), genome.PSEUDOAUTOSOMAL, chrom
-        )
+    if build in genome.PSEUDOAUTOSOMAL_X:
+        paired = genome.in_pseudoautosomal(chrom, middle, build)
+        chrom = np.where(paired, genome.PSEUDOAUTOSOMAL, chrom)
     codes, names = pd.factorize(chrom)
     table = np.empty((len(sheet), len(names)), np.float32)
     kind = genome.SPECIES[species]

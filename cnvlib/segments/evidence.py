@@ -8,12 +8,13 @@ from numpy.typing import NDArray
 
 from cnvlib import blocks, hmm
 from cnvlib.data import ArrayData
-from cnvlib.errors import InputError
-from cnvlib.tiles import Floats, positions
+from cnvlib.hmm.model import model_of
+from cnvlib.ranges import depth
+from cnvlib.tiles import Doubles, Floats, positions
 
 # From log emissions [sample, marker, copies], and rows of (sample, first, stop, ...) that index
 # them, to a row of numbers for each.
-Summary = Callable[[Floats, NDArray[np.intp]], NDArray[np.float64]]
+Summary = Callable[[Floats, NDArray[np.intp]], Doubles]
 
 _SLAB = 1 << 16  # markers
 _TILE_CELLS = 1 << 20
@@ -21,9 +22,7 @@ _TILE_CELLS = 1 << 20
 
 def highest_copies(data: ArrayData) -> int:
     """Return the highest copy number of the model that `data` carries."""
-    if not isinstance(data, ArrayData) or data.model is None:
-        raise InputError("The data carries no model: use study.data, or hmm.probabilities first.")
-    return int(max(data.model.copies))
+    return max(model_of(data).copies)
 
 
 def log_likelihoods(
@@ -32,7 +31,7 @@ def log_likelihoods(
     first: NDArray[np.integer],
     stop: NDArray[np.integer],
     n_threads: int | None,
-) -> NDArray[np.float64]:
+) -> Doubles:
     """Return [interval, copies], less each row's best; all 0 for a sample of -1 or no markers."""
     sums = summarize(data, np.c_[sample, first, stop], _sums, highest_copies(data) + 1, n_threads)
     return sums - sums.max(1, keepdims=True)
@@ -40,7 +39,7 @@ def log_likelihoods(
 
 def summarize(
     data: ArrayData, requests: NDArray[np.intp], summary: Summary, width: int, n_threads: int | None
-) -> NDArray[np.float64]:
+) -> Doubles:
     """Return `summary`'s `width` numbers for each request: a sample, first, stop and any more."""
     out = np.zeros((len(requests), width))
     sample, first, stop = requests[:, :3].T
@@ -54,10 +53,9 @@ def summarize(
 
 def _markers(requests: NDArray[np.intp]) -> NDArray[np.intp]:
     """Return the markers that any request covers."""
-    first, stop = requests[:, 1], requests[:, 2]
-    low, size = first.min(), stop.max() - first.min() + 1
-    depth = np.bincount(first - low, minlength=size) - np.bincount(stop - low, minlength=size)
-    return low + np.flatnonzero(np.cumsum(depth))
+    low = requests[:, 1].min()
+    first, stop = (requests[:, 1:3] - low).T
+    return low + np.flatnonzero(depth(first, stop, stop.max()))
 
 
 def _grouped(rows: NDArray[np.intp], keys: NDArray[Any]) -> list[NDArray[np.intp]]:
@@ -76,7 +74,7 @@ def _batches(requests: NDArray[np.intp], rows: NDArray[np.intp]) -> Iterator[NDA
         yield from _grouped(slab, np.searchsorted(tops, samples, "right"))
 
 
-def _apply(data: ArrayData, requests: NDArray[np.intp], summary: Summary) -> NDArray[np.float64]:
+def _apply(data: ArrayData, requests: NDArray[np.intp], summary: Summary) -> Doubles:
     samples, markers, local = np.unique(requests[:, 0]), _markers(requests), requests.copy()
     local[:, 0] = np.searchsorted(samples, requests[:, 0])
     local[:, 1:3] = np.searchsorted(markers, requests[:, 1:3])
@@ -86,7 +84,7 @@ def _apply(data: ArrayData, requests: NDArray[np.intp], summary: Summary) -> NDA
     )
 
 
-def _sums(emissions: Floats, requests: NDArray[np.intp]) -> NDArray[np.float64]:
+def _sums(emissions: Floats, requests: NDArray[np.intp]) -> Doubles:
     totals = np.zeros(np.add(emissions.shape, (0, 1, 0)))
     np.cumsum(emissions, axis=1, dtype=np.float64, out=totals[:, 1:])
     sample, first, stop = requests.T

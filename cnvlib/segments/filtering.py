@@ -2,13 +2,14 @@
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
+from cnvlib.calls import directions
 from cnvlib.errors import InputError
 from cnvlib.frames import require_columns
 from cnvlib.segments.intervals import covered, on_line
 from cnvlib.segments.landmarks import require_fit
-from cnvlib.segments.tables import as_regions, common_build, directions, require_share, tidy_calls
+from cnvlib.segments.tables import as_regions, common_build, require_share, tidy_calls
+from cnvlib.tiles import Mask
 
 DIRECTIONS = {"loss": -1, "gain": 1}
 
@@ -59,7 +60,7 @@ def filter(
     return calls[keep]
 
 
-def _lies_in(calls: pd.DataFrame, regions: pd.DataFrame | str, least: float) -> NDArray[np.bool_]:
+def _lies_in(calls: pd.DataFrame, regions: pd.DataFrame | str, least: float) -> Mask:
     regions = as_regions(regions, calls.attrs.get("species"))
     build = common_build(calls=calls.attrs.get("build"), regions=regions.attrs.get("build"))
     require_fit(calls, build, "calls")

@@ -2,7 +2,6 @@
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from cnvlib.calls import marker_ranges, ploidy_at
 from cnvlib.data import ArrayData
@@ -10,6 +9,7 @@ from cnvlib.errors import InputError
 from cnvlib.segments import evidence
 from cnvlib.segments.cohort import region_names
 from cnvlib.segments.tables import as_regions, common_build
+from cnvlib.tiles import Doubles
 
 MAX_ROWS = 50_000_000
 _PRIOR_STEP = 0.01  # the prior odds of each further copy away from the ploidy
@@ -65,7 +65,7 @@ def genotype(
     )
 
 
-def _posterior(likelihood: NDArray[np.float64], ploidy: int) -> NDArray[np.float64]:
+def _posterior(likelihood: Doubles, ploidy: int) -> Doubles:
     usual = _PRIOR_STEP ** np.abs(np.arange(likelihood.shape[1]) - int(ploidy))
     posterior = np.zeros_like(likelihood)
     for _ in range(_ROUNDS):

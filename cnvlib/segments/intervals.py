@@ -7,7 +7,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from cnvlib.segments.tables import MAX_POSITION
+from cnvlib.genome import MAX_POSITION
+from cnvlib.tiles import Doubles
 from cnvlib_ext import clustering
 
 Integers = NDArray[np.int64]
@@ -81,7 +82,7 @@ def counts(line: Line, others: Line) -> Integers:
     return begun - np.searchsorted(np.sort(others.end), line.start, "right")
 
 
-def covered(line: Line, others: Line) -> NDArray[np.float64]:
+def covered(line: Line, others: Line) -> Doubles:
     """Return the share of each interval that `others` cover."""
     _, spans = union(others)
     ends, before = np.r_[0, spans.end], np.r_[0, np.cumsum(spans.length)]

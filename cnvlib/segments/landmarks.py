@@ -24,9 +24,8 @@ def masks(build: str, kinds: str | Iterable[str] = KINDS, *, margin: int = 500_0
             f"Regions are built in for {some(CHROMOSOMES)}, not for {build!r}. "
             "Name one of these builds, or give a table of your own."
         )
-    spelt = {kind.lower(): kind for kind in KINDS}
     wanted = [kind.lower() for kind in ([kinds] if isinstance(kinds, str) else kinds)]
-    if unknown := [kind for kind in wanted if kind not in spelt]:
+    if unknown := [kind for kind in wanted if kind not in map(str.lower, KINDS)]:
         raise InputError(f"Unknown kind of region {some(unknown)}; choose from {some(KINDS)}.")
     rows = []
     for chrom, (length, start, end) in CHROMOSOMES[name].items():

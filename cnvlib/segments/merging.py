@@ -2,13 +2,13 @@
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from cnvlib import genome
-from cnvlib.calls import marker_ranges
+from cnvlib.calls import directions, marker_ranges
 from cnvlib.data import ArrayData
 from cnvlib.segments.intervals import Integers
-from cnvlib.segments.tables import common_build, directions, require_share, tidy_calls
+from cnvlib.segments.tables import common_build, require_share, tidy_calls
+from cnvlib.tiles import Mask
 
 _COMBINED = {
     "start": "min",
@@ -71,9 +71,7 @@ def _by_track(calls: pd.DataFrame) -> tuple[pd.DataFrame, Integers]:
     return calls.take(order).reset_index(drop=True), track[order]
 
 
-def _leading(
-    start: Integers, end: Integers, joinable: NDArray[np.bool_], share: float
-) -> NDArray[np.bool_]:
+def _leading(start: Integers, end: Integers, joinable: Mask, share: float) -> Mask:
     """Return which calls begin a merged one. A join may allow another further back."""
     leads = np.ones(len(start), bool)
     rows = np.flatnonzero(joinable | np.roll(joinable, -1))
@@ -97,7 +95,7 @@ def _leading(
     return leads
 
 
-def _combine(calls: pd.DataFrame, leads: NDArray[np.bool_]) -> pd.DataFrame:
+def _combine(calls: pd.DataFrame, leads: Mask) -> pd.DataFrame:
     group, firsts = np.cumsum(leads) - 1, np.flatnonzero(leads)
     merged = calls.take(firsts).reset_index(drop=True)
     if leads.all():

@@ -9,8 +9,7 @@ from cnvlib.calls import marker_ranges
 from cnvlib.data import ArrayData
 from cnvlib.errors import InputError, some
 from cnvlib.frames import require_columns
-
-MAX_POSITION = 2**40
+from cnvlib.genome import MAX_POSITION
 
 
 def tidy_intervals(frame: pd.DataFrame, what: str, species: str | None = None) -> pd.DataFrame:
@@ -69,23 +68,6 @@ def _whole(frame: pd.DataFrame, column: str, what: str) -> NDArray[np.int64]:
             f"found {str(frame[column].iloc[row])!r}."
         )
     return values.astype(np.int64)
-
-
-def directions(calls: pd.DataFrame) -> NDArray[np.int8]:
-    """Return -1 for each loss, 1 for each gain and 0 for a copy-neutral call.
-
-    Without `ploidy` or `kind`, a call of two copies on a sex chromosome is a gain: no caller
-    reports the normal state.
-    """
-    copies = calls["copy_number"].to_numpy()
-    single = calls["chrom"].isin(["X", "Y", "Z", "W"]).to_numpy()
-    change = np.where(single, copies - 1.5, copies - 2)
-    if "kind" in calls:
-        change = np.select([calls["kind"].isin([k]) for k in ("loss", "gain")], [-1, 1], change)
-    if "ploidy" in calls:
-        ploidy = calls["ploidy"].to_numpy(float, na_value=np.nan)
-        change = np.where(np.isnan(ploidy), change, copies - ploidy)
-    return np.sign(change).astype(np.int8)
 
 
 def common_build(**builds: str | None) -> str | None:

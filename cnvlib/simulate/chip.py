@@ -14,10 +14,9 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 from numpy.typing import NDArray
-from pyarrow import csv
 
+from cnvlib.io._writing import write_rows, writing
 from cnvlib.io.probe_tab import LENGTH, MIDDLE
-from cnvlib.saving import replacing
 from cnvlib.tiles import Floats
 
 CHIP_TYPE = "Simulated_SNP"
@@ -158,8 +157,7 @@ def _write(path: Path, table: pa.Table) -> Path:
     annotation = path.suffix == ".csv"
     separator = "," if annotation else "\t"
     header = f"#%chip_type={CHIP_TYPE}\n" * annotation + separator.join(table.column_names) + "\n"
-    options = csv.WriteOptions(include_header=False, delimiter=separator, quoting_style="none")
-    with replacing(path) as partial, partial.open("wb") as file:
+    with writing(path) as file:
         file.write(header.encode())
-        csv.write_csv(table, file, options)
+        write_rows(file, table.columns, separator)
     return path

@@ -97,16 +97,7 @@ def _markers(
     sexed = {"X": n_markers // 20, "Y": n_markers // 500} if sex_chromosomes else {}
     shares = np.linspace(5, 1, n_chromosomes)
     ends = np.round(shares.cumsum() / shares.sum() * (n_markers - sum(sexed.values())))
-    sizes = (
-        dict(
-            zip(
-                map(str, range(1, n_chromosomes + 1)),
-                np.diff(ends, prepend=0).astype(int),
-                strict=True,
-            )
-        )
-        | sexed
-    )
+    sizes = {str(k): int(size) for k, size in enumerate(np.diff(ends, prepend=0), 1)} | sexed
     steps = rng.exponential(MEAN_GAP, n_markers).astype(np.int64) + 1
     chrom = np.repeat(list(sizes), list(sizes.values()))
     pos = 3_000_000 + pd.Series(steps).groupby(chrom).cumsum()
@@ -128,10 +119,9 @@ def _place(
     """Return random ranges of markers, each inside an autosome."""
     size = np.exp(rng.uniform(np.log(sizes[0]), np.log(sizes[1] + 1), count)).astype(np.intp)
     first = rng.integers(data.autosomal.sum(), size=count)
-    ends = np.array([0, *(span.stop for span in data.chromosomes.values())])
-    chromosome = np.searchsorted(ends, first, "right")
-    stop = np.minimum(first + size, ends[chromosome])
-    return np.maximum(stop - size, ends[chromosome - 1]), stop
+    top, bottom = calls.chromosome_bounds(data, first)
+    stop = np.minimum(first + size, bottom)
+    return np.maximum(stop - size, top), stop
 
 
 def _events(

@@ -12,7 +12,7 @@ from cnvlib import calls
 from cnvlib.data import ArrayData
 from cnvlib.errors import InputError
 from cnvlib.simulate.planting import LOSS_SHIFT, Seed, plant
-from cnvlib.tiles import Floats
+from cnvlib.tiles import Floats, Mask
 
 CLEARANCE = 30  # markers around an event
 PARENTS = np.array(["father", "mother"])
@@ -138,7 +138,7 @@ def _truth(data: ArrayData, members: NDArray[np.intp], events: pd.DataFrame) -> 
     )
 
 
-def _take_sides(planted: Floats, before: Floats, on_b: NDArray[np.bool_], copies: int) -> None:
+def _take_sides(planted: Floats, before: Floats, on_b: Mask, copies: int) -> None:
     """Mirror the heterozygotes that `plant` moved towards the wrong allele."""
     wrong = (np.abs(before - 0.5) < 0.25) & ((planted > before) != (on_b == (copies > 2)))
     planted[wrong] = (2 * before - planted if copies > 2 else 1 - planted)[wrong]

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from cnvlib import calls
 from cnvlib.data import ArrayData
 from cnvlib.frames import require_columns
-from cnvlib.hmm.segmenting import expand
+from cnvlib.ranges import expand
 from cnvlib.tiles import Floats, Source, Tile, derived, places, positions
 
 Seed = int | np.random.Generator | None

@@ -1,6 +1,7 @@
 """LRR and BAF without CNVs: marker effects, waves, batches and noise, drawn by tile."""
 
 from dataclasses import dataclass
+from itertools import product
 from typing import Self
 
 import numpy as np
@@ -10,7 +11,7 @@ from cnvlib.blocks import SAMPLE_BLOCK
 from cnvlib.data import ArrayData
 from cnvlib.hmm.posterior import Stretches, parts
 from cnvlib.simulate.planting import NO_COPY_LRR
-from cnvlib.tiles import Floats, Tile, compact, cut, positions
+from cnvlib.tiles import Floats, Tile, cut, in_blocks, positions
 
 PATCH = 4096  # markers; each block of samples by patch has a generator of its own
 LINKED = 2  # neighbouring markers that share their ancestry
@@ -72,20 +73,17 @@ class Background:
 
     def read(self, name: str, tile: Tile) -> Floats:
         """Return a tile of "lrr" or "baf". A cell's value does not depend on the tile."""
-        out = np.empty(tile.shape, np.float32)
-        sides = [
-            _patches(side, size, end)
-            for side, size, end in zip(
-                tile, (SAMPLE_BLOCK, PATCH), (len(self.batch), len(self.pfb)), strict=True
+        out, draw = np.empty(tile.shape, np.float32), self._lrr if name == "lrr" else self._baf
+        for (block, samples, rows), (patch, markers, columns) in product(
+            in_blocks(tile.samples, SAMPLE_BLOCK), in_blocks(tile.markers, PATCH)
+        ):
+            top, left = block * SAMPLE_BLOCK, patch * PATCH
+            whole = Tile(
+                slice(top, min(top + SAMPLE_BLOCK, len(self.batch))),
+                slice(left, min(left + PATCH, len(self.pfb))),
             )
-        ]
-        for rows, samples, wanted_rows in sides[0]:
-            for columns, markers, wanted_columns in sides[1]:
-                rng = np.random.default_rng(
-                    [self.seed, name == "baf", samples.start, markers.start]
-                )
-                patch = (self._lrr if name == "lrr" else self._baf)(Tile(samples, markers), rng)
-                out[rows, columns] = cut(patch, Tile(wanted_rows, wanted_columns))
+            rng = np.random.default_rng([self.seed, name == "baf", top, left])
+            out[rows, columns] = cut(draw(whole, rng), Tile(samples, markers))
         return out
 
     def _lrr(self, tile: Tile, rng: np.random.Generator) -> Floats:
@@ -119,21 +117,3 @@ class Background:
         for columns, ploidy in parts(self.stretches, tile):
             baf[ploidy == 0, columns] = rng.random(baf[ploidy == 0, columns].shape)
         return np.where(np.isnan(self.pfb[tile.markers]), np.float32(np.nan), baf)
-
-
-def _patches(
-    side: slice | NDArray[np.intp], size: int, end: int
-) -> list[tuple[slice, slice, slice | NDArray[np.intp]]]:
-    """Return for each patch that a side touches: its part of the side, its range, the cut."""
-    wanted = positions(side)
-    found = []
-    for start in np.unique(wanted // size) * size:
-        first, stop = np.searchsorted(wanted, [start, start + size])
-        found.append(
-            (
-                slice(first, stop),
-                slice(start, min(start + size, end)),
-                compact(wanted[first:stop] - start),
-            )
-        )
-    return found

@@ -13,7 +13,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import xarray as xr
-from numpy.typing import NDArray
 
 from cnvlib import joining, schema
 from cnvlib.data import ArrayData
@@ -23,7 +22,7 @@ from cnvlib.store.dataset import filling, read, refuse_unless_store, tiled_names
 from cnvlib.store.folder import Folder
 from cnvlib.store.renaming import publishing
 from cnvlib.store.writer import Writer
-from cnvlib.tiles import Floats, Tile, compact, derived, positions
+from cnvlib.tiles import Floats, derived
 
 # What says which marker or probe a column is. Other such variables keep the store's values.
 _DEFINING = ("marker", "chrom", "pos", "probe_marker", "x", "y")
@@ -94,7 +93,8 @@ def _joined(old: ArrayData, new: ArrayData) -> ArrayData:
         if name in tiled_names(old):
             shape = (len(samples), *first.shape[1:])
             dims = tuple(map(str, first.dims))
-            variables[name] = derived(partial(_stacked, first, second), shape, dims, first.dtype)
+            read = partial(joining.stacked, [first, second], [np.arange(shape[1])] * 2, first.dtype)
+            variables[name] = derived(read, shape, dims, first.dtype)
         else:
             variables[name] = xr.Variable.concat([first, second], "sample")
     added = {str(n): v for n, v in new.ds.variables.items() if n not in joined}
@@ -117,9 +117,3 @@ def _agreed(kept: Floats, added: Floats) -> Floats:
             stacklevel=6,
         )
     return np.where(differs, np.float32(np.nan), kept)
-
-
-def _stacked(first: xr.Variable, second: xr.Variable, tile: Tile) -> NDArray[Any]:
-    rows, n_first = positions(tile.samples), first.shape[0]
-    sides = (first, rows[rows < n_first]), (second, rows[rows >= n_first] - n_first)
-    return np.concatenate([v[compact(own), tile.markers].values for v, own in sides if len(own)])

@@ -4,7 +4,6 @@ The files follow Zarr's ``sharding_indexed`` codec. zarr-python is not used for 
 longer on each small chunk than decoding takes, and does so on threads of its own.
 """
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
 from itertools import pairwise
@@ -16,7 +15,7 @@ from numpy.typing import NDArray
 
 from cnvlib.errors import InputError
 from cnvlib.store.folder import Folder
-from cnvlib.tiles import Index, Tile, compact, cut, length
+from cnvlib.tiles import Index, Tile, cut, in_blocks, length
 
 METADATA = "zarr.json"
 BLOSC = {"cname": "lz4", "clevel": 5}
@@ -61,19 +60,6 @@ def _unsealed(buffer: bytes, start: int, size: int) -> bytes:
     if google_crc32c.value(content).to_bytes(_CHECKSUM_BYTES, "little") != checksum:
         raise _DamagedError
     return content
-
-
-def parts(index: Index, size: int) -> Iterator[tuple[int, Index, slice]]:
-    """Yield each block of `size` that `index` meets: its number, the picks, and their place."""
-    if isinstance(index, slice):
-        for first in range(index.start - index.start % size, index.stop, size):
-            low, high = max(first, index.start), min(first + size, index.stop)
-            place = slice(low - index.start, high - index.start)
-            yield first // size, slice(low - first, high - first), place
-        return
-    numbers = index // size
-    for low, high in pairwise([0, *(np.flatnonzero(np.diff(numbers)) + 1), len(index)]):
-        yield int(numbers[low]), compact(index[low:high] % size), slice(low, high)
 
 
 @dataclass(frozen=True, eq=False)
@@ -122,10 +108,10 @@ class StoredArray:
         """Return a tile, decoding only the chunks that it meets."""
         values = np.empty((*tile.shape, *self.shape[2:]), self.dtype)
         shards = [
-            (column, _runs(list(parts(picked, self.chunks[1]))), place)
-            for column, picked, place in parts(tile.markers, self.shard_width)
+            (column, _runs(list(in_blocks(picked, self.chunks[1]))), place)
+            for column, picked, place in in_blocks(tile.markers, self.shard_width)
         ]
-        for row, rows, row_place in parts(tile.samples, self.chunks[0]):
+        for row, rows, row_place in in_blocks(tile.samples, self.chunks[0]):
             for column, runs, place in shards:
                 key = self.key(row, column)
                 try:
@@ -142,7 +128,7 @@ class StoredArray:
         index = np.full((self._chunks_across, 2), _ABSENT, "<u8")
         encoded, offset = [], self._index_bytes
         chunk = np.empty(self._chunk_shape, self.dtype)
-        for number, columns, place in parts(slice(0, values.shape[1]), self.chunks[1]):
+        for number, columns, place in in_blocks(slice(0, values.shape[1]), self.chunks[1]):
             if (len(values), length(columns)) != self.chunks:
                 chunk[...] = self.fill_value
             chunk[: len(values), columns] = values[:, place]

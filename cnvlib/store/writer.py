@@ -13,8 +13,8 @@ from numpy.typing import ArrayLike, NDArray
 
 from cnvlib.errors import InputError
 from cnvlib.saving import replacing
-from cnvlib.store.shards import StoredArray, parts
-from cnvlib.tiles import Tile, length
+from cnvlib.store.shards import StoredArray
+from cnvlib.tiles import Tile, in_blocks, length
 
 _starting_draft = threading.Lock()
 
@@ -49,7 +49,7 @@ class Writer:
         if not values.size:
             return
         for (row, rows, down), (column, columns, across) in product(
-            parts(tile.samples, self.chunks[0]), parts(tile.markers, self.array.shard_width)
+            in_blocks(tile.samples, self.chunks[0]), in_blocks(tile.markers, self.array.shard_width)
         ):
             is_whole = (length(rows), length(columns)) == self.array.extent(row, column).shape
             if is_whole and not self._draft_path(row, column).exists():

@@ -41,7 +41,7 @@ def test_the_real_mapping_excerpt(shared):
         {"name": ["SNP_A-1780270", "SNP_A-4241299"], "chrom": "7", "pos": [1, 2]}
     )
     path = shared / "data/affy/annotation/Mapping250K_Nsp_probe_tab.excerpt"
-    with pytest.warns(LeftOutWarning, match="1 SNPs without two alleles"):
+    with pytest.warns(LeftOutWarning, match=r"SNPs without two alleles \(1\)"):
         design = read_design(path, markers=markers)
     assert design.chip_type == "Mapping250K_Nsp"
     assert design.ds["allele"].values.tolist() == [0, 0, 1]

@@ -167,7 +167,7 @@ def cycle(*values):
     ("columns", "options", "message"),
     [
         ({"case": cycle(1)}, {}, "only one class"),
-        ({"case": cycle("case", None)}, {}, r"only one class.*300 \(missing phenotype\)"),
+        ({"case": cycle("case", None)}, {}, r"only one class.*missing phenotype \(300\)"),
         ({"case": cycle(0, 1), "passed": cycle(True, False)}, {}, "one class.*failed quality"),
         ({"case": cycle(0, 1, 2)}, {}, "PLINK's missing, control and case, or a count"),
         ({"case": cycle(3, 7)}, {}, "Code controls and cases"),

@@ -112,7 +112,7 @@ def test_the_table_wins_and_losses_are_counted(cohort):
 
 
 def test_a_table_that_lacks_many_markers_is_warned_of(cohort):
-    with pytest.warns(LeftOutWarning, match="20 markers absent from the table"):
+    with pytest.warns(LeftOutWarning, match=r"markers absent from the table \(20\)"):
         io.read_signal(cohort.save(cohort.wide()), markers=cohort.save(cohort.markers[:20], "m"))
 
 

@@ -8,12 +8,11 @@ from numpy.typing import NDArray
 from cnvlib.calibrate import layout
 from cnvlib.calibrate.baf import without_slopes
 from cnvlib.calibrate.model import MarkerTerms
-from cnvlib.calibrate.regression import floats
 from cnvlib.data import ArrayData
 from cnvlib.hmm import engine, transitions
 from cnvlib.hmm.cohort.parameters import COPIES, LEAST_RESPONSE, Emissions, Rates
 from cnvlib.hmm.model import Chain, Emitter
-from cnvlib.tiles import Floats, Tile
+from cnvlib.tiles import Floats, Mask, Tile, floats
 from cnvlib_ext import cohort as kernel
 
 LRR_OUTLIERS = 1e-4  # density; it caps what one failed probe can count for
@@ -121,7 +120,7 @@ class CohortChain(Chain):
         )
         return floats(np.r_[self.state_means(markers, kind, ploidy), variances, rest].T)
 
-    def linked(self, markers: slice) -> NDArray[np.bool_]:
+    def linked(self, markers: slice) -> Mask:
         return np.r_[False, np.diff(self.pos[markers]) <= self.reach]
 
     def transitions(self, markers: slice, ploidy: int) -> Floats:

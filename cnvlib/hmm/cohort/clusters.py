@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-Numbers = NDArray[np.float64]
+from cnvlib.tiles import Doubles
 
 MOST_CLUSTERS = 4
 LEAST_SEPARATION = 2.8  # between neighbouring clusters, in SDs
@@ -24,11 +24,11 @@ MOST_GENOTYPES = 200  # Hardy-Weinberg counts for no more samples than this: rea
 class Mixture(NamedTuple):
     """Normal clusters with one SD, by rising mean."""
 
-    shares: Numbers
-    means: Numbers
+    shares: Doubles
+    means: Doubles
     sd: float
 
-    def membership(self, values: Numbers) -> tuple[Numbers, float]:
+    def membership(self, values: Doubles) -> tuple[Doubles, float]:
         """Return [value, cluster] probabilities, and the mean log likelihood."""
         scores = np.log(self.shares / self.sd) - ((values[:, None] - self.means) / self.sd) ** 2 / 2
         # An outlier joins its nearest cluster, but cannot pay for one of its own.
@@ -38,7 +38,7 @@ class Mixture(NamedTuple):
         return weights / total, float(np.maximum(top + np.log(total), -8 - np.log(self.sd)).mean())
 
 
-def find(values: Numbers) -> Mixture | None:
+def find(values: Doubles) -> Mixture | None:
     """Return the best mixture of two or more clear clusters, if there is one."""
     n = len(values)
     ordered = np.sort(values)[np.linspace(0, n - 1, min(n, FITTED_VALUES)).round().astype(np.intp)]
@@ -61,7 +61,7 @@ def _plausible(mixture: Mixture, n: int) -> bool:
     return bool(filled and apart and shares.min() * n >= LEAST_IN_CLUSTER)
 
 
-def _fitted(ordered: Numbers, k: int) -> Mixture:
+def _fitted(ordered: Doubles, k: int) -> Mixture:
     low, high = np.quantile(ordered, [0.02, 0.98])
     mixture = Mixture(
         np.full(k, 1 / k), np.linspace(low, high, k), max((high - low) / (3 * k), LEAST_SD)
@@ -84,7 +84,7 @@ def _fitted(ordered: Numbers, k: int) -> Mixture:
     return mixture
 
 
-def lowest_copy_number(counts: Numbers, levels: Numbers, heterozygosity: Numbers) -> int:
+def lowest_copy_number(counts: Doubles, levels: Doubles, heterozygosity: Doubles) -> int:
     """Return the copy number of the first cluster; each next one has one more.
 
     The evidence is the clusters' Hardy-Weinberg proportions, steps in LRR that shrink as copies
@@ -107,7 +107,7 @@ def lowest_copy_number(counts: Numbers, levels: Numbers, heterozygosity: Numbers
     return int(np.argmax(scores))
 
 
-def _population_score(copies: NDArray[np.intp], counts: Numbers) -> float:
+def _population_score(copies: NDArray[np.intp], counts: Doubles) -> float:
     """Return the log chance of the counts, over frequencies of lost and doubled haplotypes."""
     grid = np.r_[0, np.geomspace(0.01, 0.95, 40)]
     lost, gained = (side.ravel() for side in np.meshgrid(grid, grid))
@@ -125,7 +125,7 @@ def _population_score(copies: NDArray[np.intp], counts: Numbers) -> float:
 
 
 def _signal_score(
-    copies: NDArray[np.intp], levels: Numbers, heterozygosity: Numbers, paralogues: int
+    copies: NDArray[np.intp], levels: Doubles, heterozygosity: Doubles, paralogues: int
 ) -> float:
     """Return the log chance of the clusters' signal, if the probes see `copies`."""
     from_none = copies[:-1] == 0

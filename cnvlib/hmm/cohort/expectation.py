@@ -12,7 +12,7 @@ from cnvlib.data import ArrayData
 from cnvlib.hmm import engine
 from cnvlib.hmm.cohort.chain import CohortChain
 from cnvlib.hmm.decoding import stretch_tiles
-from cnvlib.tiles import Floats, Tile, positions
+from cnvlib.tiles import Floats, Mask, Tile, positions
 
 LEAST_COUNTED = 0.02
 RESIDUAL_EDGES = np.linspace(-12, 12, 241)
@@ -30,11 +30,11 @@ class Cells(NamedTuple):
     baf: Floats
     variance: Floats  # of the noise
 
-    def where(self, keep: NDArray[np.bool_] | NDArray[np.intp]) -> "Cells":
+    def where(self, keep: Mask | NDArray[np.intp]) -> "Cells":
         return Cells._make(column[keep] for column in self)
 
     @property
-    def follows(self) -> NDArray[np.bool_]:
+    def follows(self) -> Mask:
         """Which cells come straight after the one before them."""
         return np.r_[False, (np.diff(self.marker) == 1) & (np.diff(self.sample) == 0)][
             : len(self.marker)

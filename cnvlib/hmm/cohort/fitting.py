@@ -5,11 +5,11 @@ from dataclasses import replace
 from itertools import product
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
 from cnvlib import blocks, calibrate, qc
 from cnvlib.calibrate import layout
+from cnvlib.calibrate.fitting import sample_limit
 from cnvlib.data import ArrayData
 from cnvlib.errors import ConvergenceWarning, InputError
 from cnvlib.hmm.cohort import loci, states
@@ -19,7 +19,8 @@ from cnvlib.hmm.cohort.model import CohortModel
 from cnvlib.hmm.cohort.parameters import Emissions, Rates
 from cnvlib.hmm.cohort.rates import RateCounts
 from cnvlib.qc.verdict import measured
-from cnvlib.tiles import Floats, compact, length
+from cnvlib.robust import row_medians
+from cnvlib.tiles import Floats, Mask, compact, length
 
 EARLY_SAMPLES = 128  # the rounds before the last use this many samples, or this many cells
 EARLY_CELLS = 1 << 22
@@ -66,11 +67,9 @@ def fit(
 class _Rounds:
     """Rounds of the fit on one set of samples."""
 
-    def __init__(
-        self, data: ArrayData, seed: int, clustered: NDArray[np.bool_] | None = None
-    ) -> None:
+    def __init__(self, data: ArrayData, seed: int, clustered: Mask | None = None) -> None:
         self.data = data
-        self.members = layout.fitted_samples(data, calibrate.fitting.sample_limit(data), seed)
+        self.members = layout.fitted_samples(data, sample_limit(data), seed)
         self.clustered = np.zeros((5, data.n_markers), bool) if clustered is None else clustered
         self.shift = layout.as_shift(None, data)
 
@@ -152,7 +151,7 @@ class _Rounds:
         levels, common = np.zeros(data.n_markers, np.float32), self.clustered.any(0)
         if common.any():
             lrr = data.isel(markers=common).values("lrr") - shift[:, common].toarray()
-            levels[common] = np.nan_to_num(qc.metrics.row_medians(lrr.T))
+            levels[common] = np.nan_to_num(row_medians(lrr.T))
         calibration = calibrate.fit(data, shift=shift, loss=loss, levels=levels)
         return replace(model, calibration=calibration)
 
@@ -162,7 +161,7 @@ def _of_few(cells: Cells, most: Floats) -> Cells:
     return cells.where((np.bincount(cells.marker, minlength=len(most)) <= most)[cells.marker])
 
 
-def _samples_at(data: ArrayData, counted: NDArray[np.bool_]) -> Floats:
+def _samples_at(data: ArrayData, counted: Mask) -> Floats:
     """Return how many of the `counted` samples have each marker's chromosome."""
     counts, lengths = zip(
         *(((ploidy[counted] > 0).sum(), length(span)) for span, ploidy in data.stretches),

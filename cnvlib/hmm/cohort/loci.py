@@ -13,10 +13,10 @@ from cnvlib import blocks
 from cnvlib.data import ArrayData
 from cnvlib.hmm.cohort import clusters
 from cnvlib.hmm.cohort.chain import CohortChain
-from cnvlib.hmm.cohort.clusters import Numbers
 from cnvlib.hmm.cohort.expectation import Cells, join
-from cnvlib.robust import MEDIAN_TO_SD
-from cnvlib.tiles import Floats, Tile
+from cnvlib.robust import MEDIAN_TO_SD, medians_and_deviations
+from cnvlib.schema import LRR_RANGE
+from cnvlib.tiles import Doubles, Floats, Mask, Tile
 
 LEAST_SAMPLES = 20
 LEAST_CORRELATION = 0.1
@@ -37,7 +37,7 @@ class Loci(NamedTuple):
     """
 
     cells: Cells
-    clustered: NDArray[np.bool_]
+    clustered: Mask
     inflation: Floats
 
 
@@ -47,7 +47,7 @@ class _Window(NamedTuple):
     cells: Cells | None
 
 
-def find(data: ArrayData, chain: CohortChain, linked: NDArray[np.bool_]) -> Loci:
+def find(data: ArrayData, chain: CohortChain, linked: Mask) -> Loci:
     """Return the common autosomal loci of calibrated data."""
     clustered, inflation = (
         np.zeros((len(chain.copies), data.n_markers), bool),
@@ -65,7 +65,7 @@ def find(data: ArrayData, chain: CohortChain, linked: NDArray[np.bool_]) -> Loci
     return Loci(join(parts), clustered, inflation)
 
 
-def _search(chain: CohortChain, tile: Tile, linked: NDArray[np.bool_], end: int) -> list[_Window]:
+def _search(chain: CohortChain, tile: Tile, linked: Mask, end: int) -> list[_Window]:
     assert isinstance(tile.markers, slice)
     read = slice(max(tile.markers.start - 2, 0), min(tile.markers.stop + MARGIN, end))
     lrr, baf = chain.read(Tile(tile.samples, read))
@@ -84,9 +84,7 @@ def _search(chain: CohortChain, tile: Tile, linked: NDArray[np.bool_], end: int)
     return found
 
 
-def _correlated(
-    scaled: Floats, marker_noise: Floats, linked: NDArray[np.bool_]
-) -> NDArray[np.intp]:
+def _correlated(scaled: Floats, marker_noise: Floats, linked: Mask) -> NDArray[np.intp]:
     """Return the firsts and stops of runs of markers that correlate in twos or threes."""
     z = scaled.clip(-2.5 * marker_noise, 2.5 * marker_noise, out=scaled)
     z[np.isnan(z)] = 0
@@ -110,7 +108,7 @@ def _correlated(
 
 def _examine(lrr: Floats, baf: Floats, sample_noise: Floats, core: slice, offset: int) -> _Window:
     """Cluster the samples on the `core` markers, which may then grow into their flanks."""
-    values = np.nan_to_num(lrr.clip(-8, 4)).astype(np.float64)
+    values = np.nan_to_num(lrr.clip(*LRR_RANGE)).astype(np.float64)
     weights = _memberships(values[:, core])
     if weights.shape[1] > 1 and (grown := _grown(_tamed(values), weights, core)) != core:
         core, weights = grown, _memberships(values[:, grown])
@@ -119,8 +117,9 @@ def _examine(lrr: Floats, baf: Floats, sample_noise: Floats, core: slice, offset
     means = weights.T @ values / counts[:, None]
     with_copy = _tamed(values[~_empty(values)])
     residuals, loadings = (values - weights @ means)[~_empty(values)], _loadings(with_copy)
-    sd = _robust_sd(residuals)
-    inflation = float(_robust_sd(residuals @ loadings) ** 2 / np.maximum(sd**2 @ loadings**2, 1e-9))
+    spreads = MEDIAN_TO_SD * medians_and_deviations(np.c_[residuals, residuals @ loadings].T)[1]
+    sd, of_mean = spreads[:-1], spreads[-1]
+    inflation = float(of_mean**2 / np.maximum(sd**2 @ loadings**2, 1e-9))
     # A window was chosen for its correlation, so some of that is chance.
     inflation = max(inflation / (1 + 4 / np.sqrt(len(lrr))), 1)
 
@@ -138,19 +137,19 @@ def _examine(lrr: Floats, baf: Floats, sample_noise: Floats, core: slice, offset
     )
 
 
-def _empty(values: Numbers) -> NDArray[np.bool_]:
+def _empty(values: Doubles) -> Mask:
     low = (values < np.quantile(values, 0.9, axis=0) - EMPTY_STEP).sum(1)
     empty = low >= max(2, 0.4 * values.shape[1])
     return empty if (~empty).sum() >= LEAST_CARRIERS else np.zeros_like(empty)
 
 
-def _tamed(values: Numbers) -> Numbers:
+def _tamed(values: Doubles) -> Doubles:
     """Return values in which a failed probe cannot outweigh the other markers."""
     middle = np.median(values, axis=0)
     return values.clip(middle - MOST_STEP, middle + MOST_STEP)
 
 
-def _memberships(values: Numbers) -> Numbers:
+def _memberships(values: Doubles) -> Doubles:
     """Return [sample, cluster] probabilities, by rising LRR."""
     # Without a copy LRR scatters far below the rest, which no normal cluster would hold.
     empty = _empty(values)
@@ -162,7 +161,7 @@ def _memberships(values: Numbers) -> Numbers:
     return np.c_[empty, weights] if empty.any() else weights
 
 
-def _grown(values: Numbers, weights: Numbers, core: slice) -> slice:
+def _grown(values: Doubles, weights: Doubles, core: slice) -> slice:
     """Return `core` with the neighbours on either side whose LRR follows its clusters."""
     rank = weights @ np.arange(weights.shape[1])
     rank, centred = rank - rank.mean(), values - values.mean(0)
@@ -174,7 +173,7 @@ def _grown(values: Numbers, weights: Numbers, core: slice) -> slice:
     return slice(core.start - before, core.stop + after)
 
 
-def _lowest_copy_number(weights: Numbers, means: Numbers, sd: Numbers, baf: Floats) -> int | None:
+def _lowest_copy_number(weights: Doubles, means: Doubles, sd: Doubles, baf: Floats) -> int | None:
     """Return the first cluster's copy number, or None if the clusters are not a common CNV's."""
     counts = weights.sum(0)
     carriers = counts.sum() - counts.max()
@@ -191,11 +190,7 @@ def _lowest_copy_number(weights: Numbers, means: Numbers, sd: Numbers, baf: Floa
     return first if first <= 2 < first + len(counts) and telling.sum() >= 2 else None
 
 
-def _robust_sd(values: Numbers) -> Numbers:
-    return MEDIAN_TO_SD * np.median(np.abs(values - np.median(values, axis=0)), axis=0)
-
-
-def _loadings(values: Numbers) -> Numbers:
+def _loadings(values: Doubles) -> Doubles:
     """Return weights for a mean over markers, in which each counts by its response and noise."""
     centred = values - values.mean(0)
     weights = np.full(values.shape[1], 1 / values.shape[1])

@@ -4,7 +4,6 @@ from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from numpy.typing import NDArray
 
 from cnvlib import blocks, calibrate
 from cnvlib.calibrate import Calibration, layout
@@ -12,10 +11,10 @@ from cnvlib.data import ArrayData
 from cnvlib.hmm.cohort.chain import CohortChain
 from cnvlib.hmm.cohort.parameters import COPIES, Emissions, Rates
 from cnvlib.hmm.model import Model
-from cnvlib.qc.metrics import row_medians
 from cnvlib.qc.verdict import measured
-from cnvlib.robust import MEDIAN_TO_SD
-from cnvlib.tiles import Floats, Source, Tile, compact, positions
+from cnvlib.references import positions_in
+from cnvlib.robust import MEDIAN_TO_SD, row_medians
+from cnvlib.tiles import Doubles, Floats, Mask, Source, Tile, compact, positions
 
 SEX_MARKERS = 2000  # of X and of Y, from which a sample's level and noise there are taken
 LEAST_SEX_MARKERS = 50
@@ -51,7 +50,7 @@ class CohortModel(Model):
 
     def on(self, data: ArrayData) -> Self:
         """Return this model for the markers of `data`."""
-        found = self.calibration.positions(data)
+        found = positions_in(self.calibration.markers, data.values("marker"))
         if found is None:
             return self
         return replace(
@@ -103,8 +102,8 @@ def _sex_terms(data: ArrayData, calibration: Calibration, n_threads: int | None)
 
 
 def _level_and_noise(
-    source: Source, tile: Tile, haploid: NDArray[np.bool_], level: Floats, noise: Floats
-) -> tuple[NDArray[np.float64], ...]:
+    source: Source, tile: Tile, haploid: Mask, level: Floats, noise: Floats
+) -> tuple[Doubles, ...]:
     residuals = source.read("lrr", tile) - haploid[tile.samples, None] * level
     offset = row_medians(residuals)
     return offset, MEDIAN_TO_SD * row_medians(

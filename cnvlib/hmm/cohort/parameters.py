@@ -6,14 +6,14 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from cnvlib.calibrate.model import USUAL_GAIN, USUAL_LOSS, carried
-from cnvlib.calibrate.regression import floats
+from cnvlib.calibrate.model import USUAL_LOSS
+from cnvlib.references import carried
 from cnvlib.saving import Savable
-from cnvlib.tiles import Floats
+from cnvlib.tiles import Floats, floats
 
 COPIES = (0, 1, 2, 3, 4)
 CHANGED = np.array([0, 1, 3, 4])  # the states off two copies; `entry` has a row for each
-USUAL_LEVELS = (-2.8, USUAL_LOSS, 0.0, USUAL_GAIN, 0.47)
+USUAL_LEVELS = (-2.8, USUAL_LOSS, 0.0, 0.27, 0.47)
 USUAL_SPREADS = (1.2, 0.13, 0.0, 0.07, 0.1)  # the SD that a state adds to a marker's noise
 USUAL_THIRD = 0.155
 USUAL_ENTRY = (1e-6, 3e-5, 2e-5, 1e-6)  # for each sample and marker

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from cnvlib.hmm.cohort.expectation import Cells
 from cnvlib.hmm.cohort.parameters import CHANGED, USUAL_ENTRY, USUAL_EXIT, Rates
-from cnvlib.tiles import Floats
+from cnvlib.tiles import Floats, Mask
 
 FLOOR_PRIOR_EVENTS = 1  # chips differ widely in how many CNVs they show
 ENTRY_PRIOR_SAMPLES = 4
@@ -40,7 +40,7 @@ class RateCounts:
     `linked` says which markers are near enough to the one before to share a CNV with it.
     """
 
-    def __init__(self, linked: NDArray[np.bool_]) -> None:
+    def __init__(self, linked: Mask) -> None:
         self.linked = np.r_[linked, False]
         self.entries, self.exits = _Counts(4, len(linked)), _Counts(2, len(linked) + 1)
         self.carriers = _Counts(2, len(linked) + 1)

@@ -14,8 +14,8 @@ from cnvlib.hmm.cohort.parameters import (
     USUAL_THIRD,
     Emissions,
 )
-
-Numbers = NDArray[np.float64]
+from cnvlib.schema import LRR_RANGE
+from cnvlib.tiles import Doubles, Mask
 
 SURE = 0.5
 LEVEL_PRIOR_CELLS = 15
@@ -37,15 +37,15 @@ def learn(
     cells: Cells,
     residuals: NDArray[np.int64],
     before: Emissions,
-    clustered: NDArray[np.bool_],
-    autosomal: NDArray[np.bool_],
+    clustered: Mask,
+    autosomal: Mask,
 ) -> Emissions:
     """Return emissions fitted to a pass's cells, and to its histogram of normal `residuals`.
 
     `clustered` is [state, marker]: where a common locus has shown that state's cluster.
     """
     cells = cells.where((cells.ploidy == 2) & np.isfinite(cells.lrr) & (cells.p[:, 2] < 1 - SURE))
-    cells = cells._replace(lrr=cells.lrr.clip(-8, 4))
+    cells = cells._replace(lrr=cells.lrr.clip(*LRR_RANGE))
     n_markers = len(before.baf_outliers)
     inner = _inside_runs(cells) * autosomal[cells.marker, None]
     inner /= np.maximum(np.bincount(cells.marker, minlength=n_markers) / MOST_MARKER_WEIGHT, 1)[
@@ -68,7 +68,7 @@ def learn(
     )
 
 
-def _inside_runs(cells: Cells) -> Numbers:
+def _inside_runs(cells: Cells) -> Doubles:
     """Return each state's probability at both neighbours, which a cell's own value hardly sways."""
     follows = cells.follows[:, None]
     before = np.roll(cells.p, 1, axis=0) * follows
@@ -77,7 +77,7 @@ def _inside_runs(cells: Cells) -> Numbers:
 
 
 def learn_levels(
-    cells: Cells, weights: Numbers, before: Emissions
+    cells: Cells, weights: Doubles, before: Emissions
 ) -> tuple[tuple[float, ...], tuple[float, ...]]:
     """Return each state's mean and added SD over all markers; `weights` is cell x state."""
     levels, spreads = list(USUAL_LEVELS), list(USUAL_SPREADS)
@@ -103,11 +103,11 @@ def learn_levels(
     return tuple(levels), tuple(spreads)
 
 
-def _fit_markers(cells: Cells, fitted: Emissions, clustered: NDArray[np.bool_]) -> None:
+def _fit_markers(cells: Cells, fitted: Emissions, clustered: Mask) -> None:
     """Move the tables of `fitted` towards each marker's carriers, less one: the sample itself."""
     markers, at = np.unique(cells.marker, return_inverse=True)
 
-    def total(values: NDArray[np.floating]) -> Numbers:
+    def total(values: NDArray[np.floating]) -> Doubles:
         return np.bincount(at, values, len(markers)).astype(np.float64)
 
     for state in (0, 1, 3, 4):
@@ -143,7 +143,7 @@ def _fit_markers(cells: Cells, fitted: Emissions, clustered: NDArray[np.bool_]) 
     fitted.baf_outliers[markers[duplicated]] = UNINFORMATIVE
 
 
-def _third(cells: Cells, weights: Numbers) -> float:
+def _third(cells: Cells, weights: Doubles) -> float:
     distance = np.abs(cells.baf - 0.5)
     inner = distance < 0.28
     total = weights[inner] @ distance[inner] + LEVEL_PRIOR_CELLS * USUAL_THIRD
