@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
+from pandas.api.extensions import ExtensionArray
 
 from cnvlib.data import ArrayData
 
@@ -29,16 +30,23 @@ def intervals(
 ) -> pd.DataFrame:
     """Return the samples' intervals that cover markers `first` to `stop` (exclusive)."""
     sample, first, stop = (np.asarray(index, np.intp) for index in (sample, first, stop))
+    return pd.DataFrame(_interval_columns(data, sample, first, stop))
+
+
+def _interval_columns(
+    data: ArrayData,
+    sample: NDArray[np.integer],
+    first: NDArray[np.integer],
+    stop: NDArray[np.integer],
+) -> dict[str, Any]:
     pos = data.values("pos")
-    return pd.DataFrame(
-        {
-            "sample": pd.Series(data.values("sample")[sample], dtype=str),
-            "chrom": pd.Series(data.values("chrom")[first], dtype=str),
-            "start": pos[first] - 1,
-            "end": pos[stop - 1],
-            "n_markers": stop - first,
-        }
-    )
+    return {
+        "sample": pd.array(data.values("sample")[sample], dtype=str),
+        "chrom": pd.array(data.values("chrom")[first], dtype=str),
+        "start": pos[first] - 1,
+        "end": pos[stop - 1],
+        "n_markers": (stop - first).astype(np.int64),
+    }
 
 
 def from_indices(
@@ -51,14 +59,15 @@ def from_indices(
     **columns: Any,
 ) -> pd.DataFrame:
     """Return calls that cover markers `first` to `stop` (exclusive), by sample and position."""
-    names = data.values("marker")
-    frame = intervals(data, sample, first, stop).assign(
-        copy_number=copy_number.astype(np.int64),
-        first_marker=pd.Series(names[first], dtype=str),
-        last_marker=pd.Series(names[stop - 1], dtype=str),
-        **columns,
-    )
-    frame = in_order(with_kind(frame, ploidy_at(data, sample, first)))
+    names, ploidy = data.values("marker"), ploidy_at(data, sample, first)
+    columns |= _interval_columns(data, sample, first, stop) | {
+        "copy_number": copy_number.astype(np.int64),
+        "kind": _kinds(copy_number, ploidy),
+        "ploidy": ploidy.astype(np.int64),
+        "first_marker": pd.array(names[first], dtype=str),
+        "last_marker": pd.array(names[stop - 1], dtype=str),
+    }
+    frame = in_order(pd.DataFrame(columns))
     return frame.iloc[np.lexsort((first, sample))].reset_index(drop=True)
 
 
@@ -70,8 +79,13 @@ def in_order(calls: pd.DataFrame) -> pd.DataFrame:
 
 def with_kind(calls: pd.DataFrame, ploidy: ArrayLike) -> pd.DataFrame:
     """Return calls with this `ploidy`, and the `kind` that follows from it."""
-    kind = pd.Series(np.where(calls["copy_number"] < ploidy, "loss", "gain"), calls.index, str)
-    return calls.assign(kind=kind, ploidy=np.asarray(ploidy, np.int64))
+    return calls.assign(
+        kind=_kinds(calls["copy_number"], ploidy), ploidy=np.asarray(ploidy, np.int64)
+    )
+
+
+def _kinds(copy_number: ArrayLike, ploidy: ArrayLike) -> ExtensionArray:
+    return pd.array(np.where(np.asarray(copy_number) < ploidy, "loss", "gain"), dtype=str)
 
 
 def likely_ploidy(calls: pd.DataFrame) -> NDArray[np.intp]:

@@ -95,8 +95,12 @@ def evenly(indices: NDArray[np.intp], most: int) -> NDArray[np.intp]:
 
 def cut(array: NDArray[Any], tile: Tile) -> NDArray[Any]:
     """Return a tile of an array in memory."""
-    if isinstance(tile.samples, slice) or isinstance(tile.markers, slice):
+    if isinstance(tile.markers, slice):
         return array[tile.samples, tile.markers]
+    if isinstance(tile.samples, slice):
+        rows = array[tile.samples]
+        # Unlike indexing, take keeps the rows contiguous; but it copies any other input whole.
+        return rows.take(tile.markers, 1) if rows.flags.c_contiguous else rows[:, tile.markers]
     return array[np.ix_(tile.samples, tile.markers)]
 
 
@@ -111,7 +115,14 @@ class Source:
 
     def read(self, name: str, tile: Tile) -> Floats:
         """Return a tile of a variable, with each row contiguous. It may be a view: do not write."""
-        values = self.variables[name][tile.samples, tile.markers].values
+        variable = self.variables[name]
+        # xarray's indexing costs more than a small tile does.
+        if isinstance(variable._data, np.ndarray):
+            values = cut(variable._data, tile)
+        elif (compute := computed_by(variable)) and 0 not in tile.shape:
+            values = compute(tile)
+        else:
+            values = variable[tile.samples, tile.markers].values
         return values if values.strides[-1] == values.itemsize else np.ascontiguousarray(values)
 
 

@@ -3,7 +3,6 @@ from numpy.typing import NDArray
 
 _Floats = NDArray[np.float32]
 
-def zeros(n_rows: int, n_slots: int) -> _Floats: ...
 def weigh(
     tile: _Floats, rows: NDArray[np.intp], offsets: _Floats, enough: float, mass: _Floats
 ) -> None: ...

@@ -6,6 +6,7 @@
 from libc.float cimport FLT_MIN
 from libc.math cimport NAN
 
+from cnvlib_ext.rows cimport check_rows
 from cnvlib_ext.simd cimport (
     LANES, lane_bits, less, load, present, splat, store, transpose, vabs, vec, where,
 )
@@ -13,17 +14,9 @@ from cnvlib_ext.simd cimport (
 import numpy as np
 
 
-def zeros(Py_ssize_t n_rows, Py_ssize_t n_slots):
-    """Return float32 zeros that start on a cache line: a vector across two loads half as fast."""
-    spare = np.zeros(n_rows * n_slots + 16, np.float32)
-    first = -spare.__array_interface__["data"][0] % 64 // 4
-    return spare[first:first + n_rows * n_slots].reshape(n_rows, n_slots)
-
-
 cdef check(const float[:, :] tile, const Py_ssize_t[::1] rows, const float[::1] offsets):
     cdef Py_ssize_t slot
-    if tile.shape[1] > 1 and tile.strides[1] != sizeof(float):
-        raise ValueError("the tile's rows must be contiguous")
+    check_rows(tile)
     if rows.shape[0] % LANES or offsets.shape[0] != rows.shape[0]:
         raise ValueError("rows and offsets must fill the same whole vectors")
     for slot in range(rows.shape[0]):

@@ -6,6 +6,7 @@ their marker; the first marker's row 0 is the initial distribution.
 
 from libc.math cimport INFINITY, isnan
 
+from cnvlib_ext.rows cimport check_rows
 from cnvlib_ext.simd cimport (
     LANES, choose, equal, flush_subnormals, lane_bits, lane_of, less, load, present,
     restore_subnormals, splat, store, transpose, vec, vexp, vlog, vmax, where,
@@ -32,8 +33,7 @@ def pack(const float[:, :] values, const Py_ssize_t[::1] rows, float[:, :, ::1] 
     cdef vec square[LANES]
     if out.shape[0] * LANES < n or out.shape[1] != width or out.shape[2] != LANES:
         raise ValueError("out does not fit the rows")
-    if width > 1 and values.strides[1] != sizeof(float):
-        raise ValueError("each row of values must be contiguous")
+    check_rows(values)
     for row in range(n):
         if not 0 <= rows[row] < values.shape[0]:
             raise IndexError("a row is out of range")

@@ -6,6 +6,7 @@ the genotypes AA, AB and BB. Residuals follow Student's t with 5 degrees of free
 
 from libc.math cimport INFINITY, NAN
 
+from cnvlib_ext.rows cimport check_rows
 from cnvlib_ext.simd cimport (
     LANES, choose, less, load, present, splat, store, vabs, vclip, vec, vexp, vlog, vmax, vsqrt,
     where,
@@ -297,6 +298,7 @@ cdef check(const float[:, :] a, const float[:, :] b, const float[:, ::1] rows, f
     if not (
         a.shape[0] == b.shape[0] == out.shape[0] and rows.shape[0] == 3
         and a.shape[1] == b.shape[1] == rows.shape[1] == out.shape[1]
-        and (a.shape[1] < 2 or a.strides[1] == b.strides[1] == sizeof(float))
     ):
-        raise ValueError("the shapes disagree, or rows are not contiguous")
+        raise ValueError("the shapes disagree")
+    check_rows(a)
+    check_rows(b)

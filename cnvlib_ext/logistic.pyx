@@ -9,15 +9,15 @@ from libc.math cimport INFINITY, NAN, log, sqrt
 from libc.string cimport memcpy, memset
 
 from cnvlib_ext.simd cimport (
-    LANES, choose, flush_subnormals, lane_sum, less, mask, present, restore_subnormals, splat, vabs,
-    vclip, vec, vexp, vlog, vmax, where,
+    LANES, choose, flush_subnormals, lane_max, lane_sum, less, mask, present, restore_subnormals,
+    splat, vabs, vclip, vec, vexp, vlog, vmax, where,
 )
 from cnvlib_ext.slots cimport Slots, check_shapes, start, view
-from cnvlib_ext.sums cimport dot, largest_lane, precise_dot, total
+from cnvlib_ext.sums cimport dot, precise_dot, total
 
 import numpy as np
 
-from cnvlib_ext.columns import zeros
+from cnvlib_ext.memory import zeros
 
 FIELDS = ("beta", "se", "ci_low", "ci_high")
 
@@ -283,4 +283,4 @@ cdef class Fitter:
                 move[i] += by * row[i]
         for i in range(self.null.n):
             top = vmax(where(present(self.column[i]), vabs(move[i])), top)
-        return largest_lane(top)
+        return lane_max(top)

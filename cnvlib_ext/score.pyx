@@ -5,15 +5,15 @@ from libc.math cimport INFINITY, M_SQRT1_2, NAN, copysign, erfc, exp, fabs, log,
 from libc.string cimport memcpy, memset
 
 from cnvlib_ext.simd cimport (
-    LANES, choose, flush_subnormals, lane_bits, lane_sum, less, present, restore_subnormals, splat,
-    vabs, vec, vexp, vlog, vmax, vmin, where,
+    LANES, choose, flush_subnormals, lane_bits, lane_max, lane_sum, less, present,
+    restore_subnormals, splat, vabs, vec, vexp, vlog, vmax, vmin, where,
 )
 from cnvlib_ext.slots cimport Slots, check_shapes, start, view
-from cnvlib_ext.sums cimport dot, largest_lane, precise_dot, total
+from cnvlib_ext.sums cimport dot, precise_dot, total
 
 import numpy as np
 
-from cnvlib_ext.columns import zeros
+from cnvlib_ext.memory import zeros
 
 cdef extern from *:
     int lowest_bit "__builtin_ctz"(unsigned bits) noexcept nogil
@@ -171,7 +171,7 @@ cdef class Tester:
             self.x[i], self.weighted[i] = x, x * self.null.weight[i]
             minority += vabs(x)
             top = vmax(vabs(x), top)
-        self.top = largest_lane(top)
+        self.top = lane_max(top)
         result.carriers, result.case_carriers = lane_sum(carriers), lane_sum(cases)
         result.minority = lane_sum(minority)
         result.spread = dot(self.x, self.weighted, 0, self.null.n)

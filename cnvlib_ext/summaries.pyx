@@ -2,6 +2,7 @@
 
 from libc.math cimport INFINITY, NAN, nextafterf, sqrt
 
+from cnvlib_ext.rows cimport check_rows
 from cnvlib_ext.simd cimport (
     LANES, both, choose, compress, either, lane_bits, lane_max, lane_sum, less, load, mask, present,
     splat, vec, vmax, vmin, where,
@@ -19,8 +20,7 @@ cdef struct Split:
 
 
 cdef int check(const float[:, :] values, const Py_ssize_t[:, ::1] ranges, tuple shape) except -1:
-    if values.shape[1] > 1 and values.strides[1] != sizeof(float):
-        raise ValueError("each row of values must be contiguous")
+    check_rows(values)
     if shape != (values.shape[0], ranges.shape[0]) or ranges.shape[1] != 2:
         raise ValueError("the output must be rows x ranges")
     for k in range(ranges.shape[0]):

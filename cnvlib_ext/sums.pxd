@@ -41,12 +41,3 @@ cdef inline double precise_dot(const vec *a, const double *b, Py_ssize_t n) noex
     for lane in range(16):
         result += parts[lane]
     return result
-
-
-cdef inline double largest_lane(vec a) noexcept nogil:
-    cdef float *lanes = <float *>&a
-    cdef float top = lanes[0]
-    cdef Py_ssize_t lane
-    for lane in range(1, LANES):
-        top = max(top, lanes[lane])
-    return top

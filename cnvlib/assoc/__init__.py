@@ -3,7 +3,8 @@
 from cnvlib.assoc.carriers import fisher
 from cnvlib.assoc.clumping import regions
 from cnvlib.assoc.design import ConfoundingWarning
-from cnvlib.assoc.groups import burden, sets
+from cnvlib.assoc.groups import sets
 from cnvlib.assoc.markers import scan
+from cnvlib.assoc.totals import burden
 
 __all__ = ["ConfoundingWarning", "burden", "fisher", "regions", "scan", "sets"]

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from scipy.special import gammaln
 
 from cnvlib.assoc import design, rows
+from cnvlib.assoc.background import survey
 from cnvlib.assoc.models import by_ploidy
 from cnvlib.assoc.rows import Rows
 from cnvlib.assoc.statistics import set_effect
@@ -40,7 +41,7 @@ def fisher(
     names, phenotypes = listed(terms, "terms"), listed(phenotype, "phenotypes")
     if not names or not phenotypes:
         raise InputError("Fisher's test needs a phenotype and a term.")
-    placed, background = place(data, calls), design.survey(data)
+    placed, background = place(data, calls), survey(data)
     chosen = [placed[select(placed, name)] for name in names]
     labels, results, facts = rows.marker_labels(data), [], []
     for name in phenotypes:

@@ -1,6 +1,5 @@
 """Who is tested, in which strata, and adjusted for what."""
 
-from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
@@ -10,11 +9,11 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from cnvlib.assoc import null, variables
+from cnvlib.assoc.background import Background
 from cnvlib.assoc.variables import Trait
-from cnvlib.data import ArrayData
 from cnvlib.display import tallied
 from cnvlib.errors import CnvlibWarning, InputError, some
-from cnvlib.qc import populations, relatives, snps
+from cnvlib.qc import relatives
 from cnvlib.tiles import Doubles, Mask
 
 # A term's omission scales a test's mean chi-square by 1 + r^2 (the term's own chi-square - 1).
@@ -26,64 +25,6 @@ _MOSTLY_LOST = 0.25
 
 class ConfoundingWarning(CnvlibWarning):
     """The phenotype cannot be told apart from batch or from the samples' quality."""
-
-
-@dataclass(frozen=True, eq=False)
-class Background:
-    """What is the same for every phenotype of a test."""
-
-    data: ArrayData
-    covariates: dict[str, pd.Series]
-    batch: pd.Series | None
-    stratify: bool
-    nuisance: dict[str, Doubles]
-    components: dict[str, Doubles]
-    pairs: pd.DataFrame | None
-
-
-def survey(
-    data: ArrayData,
-    covariates: Sequence[str] = (),
-    *,
-    strata: str | None = "batch",
-    stratify: bool = False,
-    adjust: bool = False,
-    unrelated: bool = False,
-    n_threads: int | None = None,
-) -> Background:
-    """Read the covariates and batches, and find ancestry and relatives if they are wanted."""
-    found = variables.covariates(data, covariates)
-    batch = None
-    if strata is not None and (strata != "batch" or strata in data):
-        batch = variables.column(data, strata, "strata variable")
-        batch = pd.Series(data.values(strata), batch.index).where(batch.notna())
-    nuisance, components = {}, {}
-    pairs = pd.DataFrame(columns=["sample_a", "sample_b", "relation"])
-    if adjust or unrelated:
-        panel = snps.genotypes(data, n_threads=n_threads)
-    if unrelated:
-        pairs = relatives.kinship(data, genotypes=panel, n_threads=n_threads)
-    if adjust:
-        nuisance = _nuisance(data)
-        ancestry = populations.ancestry(data, genotypes=panel, pairs=pairs, n_threads=n_threads)
-        components = {f"ancestry {name}": ancestry[name].to_numpy() for name in ancestry}
-    return Background(
-        data, found, batch, stratify, nuisance, components, pairs if unrelated else None
-    )
-
-
-def _nuisance(data: ArrayData) -> dict[str, Doubles]:
-    """Return the terms that may enter the null model, with the mean for a missing value."""
-    terms: dict[str, pd.Series] = {}
-    if (noise := variables.noise(data)) is not None:
-        logs = np.log(noise.where(noise > 0))
-        terms |= {"log noise": logs, "log noise squared": (logs - logs.median()) ** 2}
-    if "waviness" in data:
-        terms["waviness"] = pd.Series(np.abs(data.values("waviness")))
-    if "sex" in data:
-        terms["sex"] = pd.Series(data.values("sex")).map({"male": 1.0, "female": 0.0})
-    finite = {name: values.where(np.isfinite(values)) for name, values in terms.items()}
-    return {name: v.fillna(v.mean()).to_numpy() for name, v in finite.items() if v.nunique() > 1}
 
 
 @dataclass(frozen=True, eq=False)
@@ -128,6 +69,16 @@ class _Roll:
     def keep_rows(self, rows: NDArray[np.intp], reason: str) -> None:
         self.keep(np.bincount(rows, minlength=len(self.used)) > 0, reason)
 
+    @property
+    def counts(self) -> dict[str, int]:
+        return {reason: len(rows) for reason, rows in self.left_out.items()}
+
+    def facts(self, names: NDArray[np.object_]) -> dict[str, Any]:
+        """Return how many left, and who, unless it was for want of the phenotype."""
+        named = {reason: names[rows].tolist() for reason, rows in self.left_out.items()}
+        named.pop(_NO_PHENOTYPE, None)
+        return {"left_out": self.counts, "left_out_samples": named}
+
 
 def plan(background: Background, name: str, trait: Trait | None = None) -> Design:
     """Choose the samples, strata and covariates for a phenotype, and fit its null model."""
@@ -158,12 +109,7 @@ def plan(background: Background, name: str, trait: Trait | None = None) -> Desig
         "trait": "binary" if binary else "quantitative",
         "n_samples": len(model.rows),
         "n_cases": int(model.outcome.sum()) if binary else None,
-        "left_out": {reason: len(rows) for reason, rows in roll.left_out.items()},
-        "left_out_samples": {
-            reason: data.values("sample")[rows].tolist()
-            for reason, rows in roll.left_out.items()
-            if reason != _NO_PHENOTYPE
-        },
+        **roll.facts(data.values("sample")),
         "relatives": related,
         "n_strata": len(model.strata.sizes),
         "one_class_batches": one_class,
@@ -175,7 +121,7 @@ def plan(background: Background, name: str, trait: Trait | None = None) -> Desig
 
 def _require_variation(name: str, outcome: Doubles, binary: bool, roll: _Roll) -> None:
     if len(np.unique(outcome[roll.used])) < 2:
-        gone = tallied({reason: len(rows) for reason, rows in roll.left_out.items()})
+        gone = tallied(roll.counts)
         raise InputError(
             f"The phenotype {name!r} has only one {'class' if binary else 'value'} among the "
             f"{roll.used.sum():,} samples to test; it needs two. Left out: {gone or 'none'}."

@@ -1,4 +1,4 @@
-"""Tests of sets: regions and genes, and the burden of the whole genome."""
+"""Tests of sets of markers: regions and genes."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -10,13 +10,13 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from cnvlib import blocks, genome
-from cnvlib.assoc import carriers, passes, rows
+from cnvlib.assoc import passes, rows
 from cnvlib.assoc.models import Models, Options, Ploidy, by_ploidy
 from cnvlib.assoc.terms import JOINT, Term, listed, resolve, source_of
 from cnvlib.calls import marker_ranges, place_names
 from cnvlib.data import ArrayData
 from cnvlib.errors import InputError, some
-from cnvlib.segments import annotate, landmarks, tables
+from cnvlib.segments import landmarks
 from cnvlib.tiles import Floats, Source, compact, positions
 
 _BATCH_CELLS = 1 << 20
@@ -54,18 +54,11 @@ def sets(
     return passes.run(Models(data, phenotype, settings), labels, names, parts, ploidies, one_pass)
 
 
-def _tidy(data: ArrayData, intervals: pd.DataFrame, what: str) -> pd.DataFrame:
-    table = tables.tidy_intervals(intervals, what, data.species).reset_index(drop=True)
-    build = tables.common_build(data=data.build, **{what: intervals.attrs.get("build")})
-    landmarks.require_fit(table, build, what)
-    return table
-
-
 def _members(
     data: ArrayData, intervals: pd.DataFrame
 ) -> tuple[pd.DataFrame, list[NDArray[np.intp]]]:
     """Return the sets in genome order, and each one's markers."""
-    table = _tidy(data, intervals, "intervals")
+    table = landmarks.on_genome_of(data, intervals, "intervals")
     place = place_names(table)
     name = table["name"].astype(str).where(table["name"].notna()) if "name" in table else place
     table = table.assign(set=name.mask(name.isna() | name.isin(["", "."]), place))
@@ -126,44 +119,3 @@ def _highest(source: Source, term: Term, batch: _Batch, ploidy: Ploidy) -> Float
                 )
                 np.fmax(out, np.fmax.reduce(values[:, here], axis=1, initial=0), out=out)
     return np.ascontiguousarray(highest.T)
-
-
-def burden(
-    data: ArrayData,
-    calls: pd.DataFrame,
-    phenotype: str | Sequence[str],
-    *,
-    genes: pd.DataFrame | None = None,
-    terms: str | Sequence[str] = ("loss", "gain", "any"),
-    **options: Any,
-) -> pd.DataFrame:
-    """Test whether the phenotype goes with a sample's total of autosomal calls.
-
-    Returns the table that `scan` does, with a `measure` in place of the marker: "count", "length"
-    in kb and, given `genes` (chrom, start, end, name), "genes" hit. `beta` is for one unit of the
-    measure. Filter the calls first, as with `segments.filter`, to test only rare or long ones.
-
-    The options are those of `scan`, and the terms those of `fisher`.
-    """
-    names, settings = listed(terms, "terms"), Options.of({"firth_below": 1.1} | options)
-    if not names:
-        raise InputError("There is no term to test; the default is ('loss', 'gain', 'any').")
-    placed = carriers.place(data, calls)
-    placed = placed[placed["chrom"].map(genome.is_autosome).astype(bool)]
-    measures = pd.DataFrame({"count": 1, "length": (placed["end"] - placed["start"]) / 1000})
-    if genes is not None:
-        measures["genes"] = annotate(placed, genes=_tidy(data, genes, "genes"))["n_genes"]
-    terms_of = {name: Term(signs=((name, 1),)) for name in names}
-    totals = {}
-    for name, term in terms_of.items():
-        chosen = carriers.select(placed, name).to_numpy()
-        totals[term] = np.zeros((data.n_samples, measures.shape[1]), np.float32)
-        np.add.at(totals[term], placed["row"].to_numpy()[chosen], measures.to_numpy(float)[chosen])
-    return passes.run(
-        Models(data, phenotype, settings),
-        pd.DataFrame({"measure": measures.columns}),
-        names,
-        terms_of,
-        [np.full(data.n_samples, 2, np.int8)],
-        lambda plan: [plan.assess(totals.__getitem__, 0)],
-    )

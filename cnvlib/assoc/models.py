@@ -8,7 +8,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from cnvlib.assoc import design, null, variables
+from cnvlib.assoc import design, slots, variables
+from cnvlib.assoc.background import survey
 from cnvlib.assoc.statistics import Rules
 from cnvlib.assoc.terms import listed
 from cnvlib.assoc.variables import Trait
@@ -81,7 +82,7 @@ class Models:
         self.options, self.rng = options, np.random.default_rng(options.rng)
         self.full = not options.rules.plain
         self.sexed = pd.notna(data.values("sex", default=None))
-        self.background = design.survey(
+        self.background = survey(
             data,
             covariates,
             strata=options.strata,
@@ -99,13 +100,13 @@ class Models:
 
     def fit(
         self, name: str, ploidies: Sequence[Ploidy]
-    ) -> tuple[list[null.Null | None], dict[str, Any]]:
+    ) -> tuple[list[slots.Null | None], dict[str, Any]]:
         """Return a phenotype's null model under each ploidy, or None, and its facts."""
         with one_blas_thread():
             planned = design.plan(self.background, name, self.options.trait)
             fits = [planned.at(ploidy, self.sexed, self.full) for ploidy in ploidies]
             nulls = [
-                None if fit is None else null.lay_out(fit, self.options.permutations, self.rng)
+                None if fit is None else slots.lay_out(fit, self.options.permutations, self.rng)
                 for fit in fits
             ]
         return nulls, planned.facts

@@ -8,8 +8,8 @@ import pandas as pd
 
 from cnvlib.assoc import rows, statistics
 from cnvlib.assoc.models import Models, Ploidy
-from cnvlib.assoc.null import Null
 from cnvlib.assoc.rows import Rows
+from cnvlib.assoc.slots import Null
 from cnvlib.assoc.terms import JOINT, PARTS_OF_JOINT, Term
 from cnvlib.tiles import Doubles, Floats
 

@@ -8,10 +8,11 @@ from numpy.typing import NDArray
 from scipy.special import ndtr, ndtri, stdtr, stdtrit
 
 from cnvlib.assoc import rows as table
-from cnvlib.assoc.null import Null
 from cnvlib.assoc.rows import Rows
+from cnvlib.assoc.slots import Null
 from cnvlib.tiles import Doubles, Floats, Mask
 from cnvlib_ext import columns, logistic, score
+from cnvlib_ext.memory import zeros
 
 _PANEL_CELLS = 1 << 19  # the columns at work stay in cache
 _SCORE = np.dtype([(name, np.float64) for name in score.FIELDS])
@@ -38,7 +39,7 @@ class _Matrix:
     def panels(self, markers: NDArray[np.intp]) -> Iterator[tuple[slice, Floats]]:
         """Yield ranges of `markers`, each with its columns in the kernels' slots."""
         size = max(_PANEL_CELLS // len(self.rows) // 16, 1) * 16
-        buffer = columns.zeros(min(size, len(markers)), len(self.rows))
+        buffer = zeros(min(size, len(markers)), len(self.rows))
         for first in range(0, len(markers), size):
             part = markers[first : first + size]
             columns.gather(self.values, self.rows, self.offsets, part, buffer[: len(part)])

@@ -46,7 +46,8 @@ def run(
     its input.
     """
     settings, job = in_force.get(), Job(task, source, parameters)
-    workers = min(thread_count(n_threads), _affordable(tiles, settings))
+    if (workers := thread_count(n_threads)) > 1:
+        workers = min(workers, _affordable(tiles, settings))
     with ExitStack() as stack:
         stack.enter_context(one_blas_thread())
         bar = stack.enter_context(new_bar(label, len(tiles), settings.progress))

@@ -16,6 +16,7 @@ from cnvlib.schema import LRR_RANGE
 from cnvlib.tiles import Doubles, Floats, floats
 
 WINDOWS, WINDOW = 16, 768
+TILE_CELLS = 1 << 19
 USUAL_NOISE = 0.15
 LEAST_NOISE = 0.01
 USUAL_BAF_NOISE = 0.035

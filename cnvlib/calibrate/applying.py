@@ -94,7 +94,9 @@ def apply(
     )
     parts = source, calibration.terms, calibration.members, kinds, batch
     unfitted = _Calibrator(*parts, np.empty((0, 0), np.float32), np.empty(0, np.intp))
-    tiles = blocks.by_samples(slice(0, data.n_samples), compact(anchors.markers), 1 << 19)
+    tiles = blocks.by_samples(
+        slice(0, data.n_samples), compact(anchors.markers), anchoring.TILE_CELLS
+    )
     options = anchors, layout.as_shift(shift, data)
     found = blocks.run(
         _fit_samples, unfitted, tiles, *options, label="Samples", n_threads=n_threads
@@ -106,12 +108,7 @@ def apply(
     calibrator = _Calibrator(*parts, loadings, member)
     signal = {name: derived(getattr(calibrator, name), data.shape) for name in source.variables}
     inputs = {f"{name}_input": variable for name, variable in source.variables.items()}
-    haploid = [
-        calibration.loss
-        if kind == layout.DIPLOID
-        else min(float(np.median(calibration.terms.haploid[span])), calibration.loss / 2)
-        for span, kind in kinds
-    ]
+    haploid = [_one_copy(calibration, *part) for part in kinds]
     return data.assign(
         **signal,
         **inputs,
@@ -153,6 +150,13 @@ def _fit_samples(
         calibrator.baf(tile) if "baf" in calibrator.source else np.empty((len(lrr), 0), np.float32)
     )
     return loadings, member, *anchors.describe(residuals, noise), anchoring.baf_noise(baf)
+
+
+def _one_copy(calibration: Calibration, span: slice, kind: int) -> float:
+    """Return LRR at one copy along a range of markers."""
+    if kind == layout.DIPLOID:
+        return calibration.loss
+    return min(float(np.median(calibration.terms.haploid[span])), calibration.loss / 2)
 
 
 def _raw_cn(calibrator: _Calibrator, haploid: list[float], tile: Tile) -> Floats:

@@ -4,7 +4,7 @@ import numpy as np
 
 from cnvlib.calibrate.regression import scratch
 from cnvlib.tiles import Floats, floats
-from cnvlib_ext import calibration as kernel
+from cnvlib_ext import bands as kernel
 
 # How many samples each prior is worth.
 CENTRE_PRIOR, SD_PRIOR, SHARE_PRIOR = 2, 8, 4

@@ -14,6 +14,7 @@ from cnvlib.calibrate import layout, structure
 from cnvlib.calibrate.baf import fit_clusters, fit_slopes
 from cnvlib.calibrate.model import USUAL_LOSS, Calibration, MarkerTerms, Members
 from cnvlib.calibrate.regression import Design, subtract
+from cnvlib.calibrate.starting import prior
 from cnvlib.data import ArrayData
 from cnvlib.qc.metrics import LEAST_GENOME
 from cnvlib.qc.verdict import MAX_NOISE, measured
@@ -39,49 +40,6 @@ class _Fit:
     shift: csr_array
     baf_noise: Floats
     kinds: list[tuple[slice, int]]
-
-
-def prior(
-    data: ArrayData, *, loss: float = USUAL_LOSS, n_threads: int | None = None
-) -> Calibration:
-    """Return the calibration of a lone sample: its offset, GC, and the sex chromosomes' levels."""
-    data = measured(data, n_threads)
-    terms = MarkerTerms.blank(data.n_markers, 3, loss)
-    if "gc" in data and np.isfinite(gc := data.values("gc")).any():
-        terms.coefficients[2] = np.nan_to_num(gc - np.nanmean(gc))
-    if "pfb" in data:
-        pfb = data.values("pfb")
-        usual = terms.heterozygosity.copy()
-        terms.heterozygosity[:] = np.where(
-            np.isnan(pfb), usual, 1.6 * pfb * (1 - pfb) + 0.2 * usual
-        )
-    terms.baf_centres[:, ~data.values("polymorphic")] = np.nan
-    for span, kind in layout.kinds(data):
-        if kind != layout.DIPLOID:
-            terms.coefficients[0, span], terms.haploid[span] = _sex_levels(data, kind, loss)
-    nobody = Members(
-        np.empty(0, np.int64), np.empty((0, 3), np.float32), np.empty(0, np.float32),
-        np.empty((0, 3), np.float32), np.empty((0, 3), np.int8), np.zeros(1, np.int32),
-        np.empty(0, np.int32), np.empty(0, np.float32),
-    )  # fmt: skip
-    return Calibration(
-        data.values("marker"), anchoring.choose(data), np.empty(0, object), terms, nobody, loss
-    )
-
-
-def _sex_levels(data: ArrayData, kind: int, loss: float) -> tuple[float, float]:
-    """Return a sex chromosome's LRR at two copies, and its shift at one: vendors differ in both."""
-    level = data.values("x_lrr" if kind == layout.SHARED else "y_lrr") - np.nan_to_num(
-        data.values("lrr_median")
-    )
-    ploidy = layout.ploidies(data)[:, kind]
-    usable = np.isfinite(level) & pd.isna(data.values("karyotype")) & pd.notna(data.values("sex"))
-    one, two = (level[usable & (ploidy == copies)] for copies in (1, 2))
-    if len(one) and len(two):
-        return float(np.median(two)), min(float(np.median(one) - np.median(two)), loss / 2)
-    if len(one) or len(two):
-        return float(np.median(two) if len(two) else np.median(one) - loss), loss
-    return 0, loss
 
 
 def fit(
@@ -147,47 +105,31 @@ def _read_anchors(
 def _at_anchors(
     data: ArrayData, start: Calibration, samples: NDArray[np.intp], shift: csr_array
 ) -> tuple[_Fit, Members, NDArray[np.object_]]:
-    anchors = anchoring.Anchors.of(data, start.anchors)
-    tiles = blocks.by_samples(compact(samples), compact(start.anchors), 1 << 19)
+    anchors, kinds = anchoring.Anchors.of(data, start.anchors), layout.kinds(data)
+    tiles = blocks.by_samples(compact(samples), compact(start.anchors), anchoring.TILE_CELLS)
     known = floats(start.terms.coefficients[:, start.anchors])
     source = data.source("lrr", optional=["baf"])
     parts = blocks.run(_read_anchors, source, tiles, shift, anchors, known, label="Anchors")
     fingerprint, loadings, values, baf_noise = map(np.concatenate, zip(*parts, strict=True))
     ploidy = layout.ploidies(data)[samples]
     if not data.autosomal.any():
-        values -= (ploidy[:, layout.kinds(data)[0][1], None] == 1) * start.terms.haploid[
-            start.anchors
-        ]
-
+        values -= (ploidy[:, kinds[0][1], None] == 1) * start.terms.haploid[start.anchors]
     batch, batches = pd.factorize(data.values("batch", default=None)[samples])
     if len(batches) > min(MAX_BATCHES, MAX_BATCH_CELLS // data.n_markers):
         batch = np.full(len(samples), -1)
     with blocks.one_blas_thread():
         design = structure.find(values, batch, anchors)
         quiet = design.scale <= max(MAX_NOISE, float(np.median(design.scale)))
-        design = Design(
-            design.terms[quiet], design.group[quiet], design.scale[quiet], design.penalty
-        )
-        samples, ploidy = samples[quiet], ploidy[quiet]
+        design, samples, ploidy = design.of_rows(quiet), samples[quiet], ploidy[quiet]
         designs = [_design_for(design, kind, ploidy[:, kind]) for kind in range(3)]
         leverage = np.zeros(ploidy.shape, np.float32)
         for kind, own in enumerate(designs):
             leverage[ploidy[:, kind] > 0, kind] = own.leverage
     loadings = floats(np.c_[np.ones(len(samples)), loadings[quiet], design.terms[:, 1:]])
     shift = shift[samples]
-    members = Members(
-        fingerprint[quiet],
-        loadings,
-        design.scale,
-        leverage,
-        ploidy,
-        shift.indptr,
-        shift.indices,
-        shift.data,
-    )
-    job = _Fit(
-        samples, loadings[:, :3], designs, ploidy, shift, baf_noise[quiet], layout.kinds(data)
-    )
+    shifts = shift.indptr, shift.indices, shift.data
+    members = Members(fingerprint[quiet], loadings, design.scale, leverage, ploidy, *shifts)
+    job = _Fit(samples, loadings[:, :3], designs, ploidy, shift, baf_noise[quiet], kinds)
     return job, members, np.asarray(batches, object)[: len(design.penalty) - design.terms.shape[1]]
 
 
@@ -195,14 +137,8 @@ def _design_for(design: Design, kind: int, ploidy: NDArray[np.int8]) -> Design:
     """Return the design on a kind of chromosome. On X and Y, a first term is having one copy."""
     if kind == layout.DIPLOID:
         return design
-    has = ploidy > 0
-    terms = floats(np.c_[ploidy == 1, design.terms][has])
-    return Design(
-        terms,
-        design.group[has],
-        design.scale[has],
-        floats(np.r_[HAPLOID_SD[kind] ** -2, design.penalty]),
-    )
+    terms, penalty = np.c_[ploidy == 1, design.terms], np.r_[HAPLOID_SD[kind] ** -2, design.penalty]
+    return replace(design, terms=floats(terms), penalty=floats(penalty)).of_rows(ploidy > 0)
 
 
 def _at_markers(data: ArrayData, start: MarkerTerms, job: _Fit) -> MarkerTerms:

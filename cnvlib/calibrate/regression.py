@@ -6,8 +6,8 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from cnvlib.tiles import Floats, floats
-from cnvlib_ext import calibration as kernel
+from cnvlib.tiles import Floats, Mask, floats
+from cnvlib_ext import regression as kernel
 
 MOST_LEVERAGE = 0.9
 NOISE_PRIOR_COUNT = 8  # rows that a column's prior noise is worth; real markers differ that much
@@ -43,6 +43,10 @@ class Design:
     def leverage(self) -> Floats:
         """The share of each row's fitted value that is its own."""
         return self._solved[1]
+
+    def of_rows(self, rows: Mask) -> "Design":
+        """Return the design of some rows alone."""
+        return Design(self.terms[rows], self.group[rows], self.scale[rows], self.penalty)
 
     def fit(
         self, values: Floats, *, steps: int = 4, usual_noise: float = 1

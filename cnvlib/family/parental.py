@@ -16,8 +16,8 @@ def paternal_log_odds(source: Source, event: NDArray[np.intp], polymorphic: Mask
     `event` is the child, father, mother, first marker, stop, and the child's copies: 1 or 3.
     """
     *members, first, stop, copies = event
-    tiles = [Tile(slice(row, row + 1), slice(first, stop)) for row in members]
-    baf = np.vstack([source.read("baf", tile) for tile in tiles])
+    rows, place = np.unique(members, return_inverse=True)
+    baf = source.read("baf", Tile(rows, slice(first, stop)))[place]
     baf = baf[:, polymorphic[first:stop] & (baf <= 1).all(0)]
     child, father, mother = (_likelihood(b, n) for b, n in zip(baf, (copies, 2, 2), strict=True))
     return _support(child, father, mother) - _support(child, mother, father)

@@ -12,7 +12,7 @@ from cnvlib.data import ArrayData
 from cnvlib.errors import InputError, LeftOutWarning, some
 from cnvlib.frames import require_columns
 from cnvlib.qc.snps import ENOUGH_SNPS
-from cnvlib.tiles import Doubles, Mask
+from cnvlib.tiles import Doubles, Mask, compact
 from cnvlib.words import NOBODY
 
 MEMBERS = ["sample", "father", "mother"]
@@ -87,7 +87,8 @@ def check(data: ArrayData, pedigree: pd.DataFrame, *, n_threads: int | None = No
 def check_families(data: ArrayData, rows: NDArray[np.intp], n_threads: int | None) -> pd.DataFrame:
     """Return the table of `check` for the result of `families`."""
     members = np.unique(rows[rows >= 0])
-    calls = qc.genotypes(data.isel(samples=members), n_threads=n_threads).values
+    chosen = data.uncalibrated().drop("lrr").isel(samples=compact(members))
+    calls = qc.genotypes(chosen, n_threads=n_threads).values
     calls = np.vstack([calls, np.full((1, calls.shape[1]), -1, np.int8)])
     local = np.where(rows >= 0, np.searchsorted(members, rows), ABSENT)
     starts = range(0, len(rows), _FAMILIES_AT_ONCE)

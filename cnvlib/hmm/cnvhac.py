@@ -168,7 +168,7 @@ def _sums(chain: CNVhacChain, tile: Tile) -> Doubles:
     raw_cn, sd = chain.source.read("raw_cn", tile), chain.sd[tile.samples]
     sums = np.zeros((5, 5))
     sums[1, NORMAL] = steps.sum(dtype=np.float64) * len(sd)
-    for rows, ploidy, emitted, moves in each_batch(chain, tile):
+    for rows, ploidy, emitted, moves in each_batch(chain, tile, chain.emitter(tile)):
         runs = chain.runs(emitted, engine.logarithm(moves), len(rows), ploidy)
         # Shorter runs are outliers, which would teach the states to be brief and far off.
         runs = runs.where(runs.stop - runs.first >= chain.model.min_markers)

@@ -1,6 +1,7 @@
 """Running a model over data, for calls, probabilities or both."""
 
 from collections.abc import Iterator
+from functools import cache, partial
 
 import numpy as np
 import pandas as pd
@@ -10,8 +11,9 @@ from cnvlib import blocks, calls
 from cnvlib.data import ArrayData
 from cnvlib.errors import InputError
 from cnvlib.hmm import engine, posterior
-from cnvlib.hmm.model import Chain, Model, model_of
-from cnvlib.hmm.segmenting import Runs, join, probable_runs
+from cnvlib.hmm.model import Chain, Emitter, Model, model_of
+from cnvlib.hmm.probable import probable_runs
+from cnvlib.hmm.segmenting import Runs, join
 from cnvlib.tiles import Floats, Tile, compact, positions
 
 
@@ -64,10 +66,15 @@ def log_emissions(data: ArrayData) -> Floats:
     The result is dense: select the samples and the region first.
     """
     chain = model_of(data).bind(data)
-    out = np.zeros((*data.shape, len(chain.copies)), np.float32)
-    whole = Tile(slice(0, data.n_samples), slice(0, data.n_markers))
-    for rows, columns, _, emitted in each_emission(chain, whole):
-        out[rows, columns] = engine.unpack(np.where(np.isnan(emitted), 0, emitted), len(rows))
+    return dense_emissions(chain, Tile(slice(0, data.n_samples), slice(0, data.n_markers)))
+
+
+def dense_emissions(chain: Chain, tile: Tile) -> Floats:
+    """Return what `log_emissions` does, for any tile."""
+    out = np.zeros((*tile.shape, len(chain.copies)), np.float32)
+    for rows, columns, _, emitted in each_emission(chain, tile):
+        out[rows, columns] = engine.unpack(emitted, len(rows))
+    out[np.isnan(out)] = 0
     return out
 
 
@@ -82,14 +89,14 @@ def each_emission(
             yield rows, columns, ploidy, emit(rows, ploidy)
 
 
-def each_batch(chain: Chain, tile: Tile) -> Iterator[tuple[NDArray[np.intp], int, Floats, Floats]]:
+def each_batch(
+    chain: Chain, tile: Tile, emit: Emitter
+) -> Iterator[tuple[NDArray[np.intp], int, Floats, Floats]]:
     """Yield rows of a tile of one whole stretch, with their ploidy, emissions and transitions."""
     assert isinstance(tile.markers, slice)
-    transitions = {}
-    for rows, _, ploidy, emitted in each_emission(chain, tile):
-        if ploidy not in transitions:
-            transitions[ploidy] = chain.transitions(tile.markers, ploidy)
-        yield rows, ploidy, emitted, transitions[ploidy]
+    transitions = cache(partial(chain.transitions, tile.markers))
+    for rows, ploidy in chain.batches(tile):
+        yield rows, ploidy, emit(rows, ploidy), transitions(ploidy)
 
 
 def stretch_tiles(data: ArrayData) -> list[Tile]:
@@ -133,7 +140,7 @@ def _decode_tile(
         )
     ]
     normal = np.zeros(len(samples), np.intp)
-    for rows, ploidy, emitted, transitions in each_batch(chain, tile):
+    for rows, ploidy, emitted, transitions in each_batch(chain, tile, chain.emitter(tile)):
         if not from_posterior:
             if ploidy not in logs:
                 logs[ploidy] = engine.logarithm(transitions)

@@ -17,6 +17,7 @@ from cnvlib.blocks import SAMPLE_BLOCK
 from cnvlib.errors import InputError
 from cnvlib.tiles import Doubles, Floats, Mask, length
 from cnvlib_ext import engine as kernel
+from cnvlib_ext.memory import zeros
 
 # Under this transition probability, rescaled float32 could lose a path that matters.
 LEAST_RESCALABLE = 1e-15
@@ -40,8 +41,7 @@ def reused(purpose: str, shape: tuple[int, ...]) -> Floats:
     """
     size, kept = math.prod(shape), vars(_buffers)
     if len(kept.get(purpose, ())) <= size:
-        whole = np.empty(size + 17, np.float32)
-        kept[purpose] = whole[-whole.ctypes.data // 4 % 16 :]  # on a cache line
+        kept[purpose] = zeros(1, size + 1)[0]
     return kept[purpose][:size].reshape(shape)
 
 

@@ -1,15 +1,13 @@
-"""From paths and posteriors to runs of markers that are called."""
+"""Runs of markers that are called, and those of the Viterbi path."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from cnvlib.hmm import engine
+from cnvlib.ranges import Integers
 from cnvlib.tiles import Doubles, Floats, Mask
-
-Integers = NDArray[np.intp]
 
 
 class Runs(NamedTuple):
@@ -52,89 +50,3 @@ def likeliest_runs(
     sample, first, stop, state = bounds.T
     log_odds = sums[np.arange(len(state)), state] - sums[:, normal] + sums[:, -1]
     return Runs(sample, first, stop, counts[state], log_odds, log_odds), sums[:, :-1]
-
-
-LEAST_IN_RUN = 0.02  # a marker under this probability ends a run
-# Two sure runs are one if their gap is a small share of the longer, and not far above the same
-# share of the shorter.
-BRIDGED_SHARE = 0.1
-BRIDGED_MARKERS = 10
-# Log odds, for each marker under three: artefacts that short are commoner than CNVs.
-SHORT_PENALTY = 3
-# A call spans a gap such as a centromere with so many markers on both sides, and no longer a gap.
-SPANNING_MARKERS, SPANNING_BASES = 30, 35_000_000
-
-
-def probable_runs(
-    cells: engine.Excursions,
-    copies: tuple[int, ...],
-    ploidy: int,
-    linked: Mask,
-    pos: Integers,
-) -> Runs:
-    """Return runs of raised probability of no copy, of another loss, and of a gain.
-
-    A run's probability is the highest of its markers'. It covers those with half of that or more.
-    `linked` says which markers are near enough to the one before to share a short CNV with it.
-    """
-    counts, p = np.array(copies), cells.probabilities
-    found = []
-    for direction in (counts < ploidy, counts > ploidy):
-        changed = p @ direction.astype(np.float32)
-        kept = np.flatnonzero(changed > LEAST_IN_RUN)
-        if len(kept):
-            near = engine.Excursions._make(column[kept] for column in cells)
-            found.append(_runs_towards(near, counts, direction, (~linked).cumsum(), pos))
-    return join(found)
-
-
-def _starts(begins: Mask) -> tuple[Integers, Integers]:
-    """Return where runs start and each cell's run, given which cells after the first begin one."""
-    flags = np.r_[True, begins]
-    return np.flatnonzero(flags), flags.cumsum() - 1
-
-
-def _runs_towards(
-    cells: engine.Excursions,
-    counts: Integers,
-    direction: Mask,
-    island: Integers,
-    pos: Integers,
-) -> Runs:
-    sample, marker, p = cells
-    changed = p @ direction.astype(np.float32)
-    starts, run = _starts((np.diff(sample) != 0) | (np.diff(marker + island[marker]) != 1))
-    core = changed >= np.maximum.reduceat(changed, starts)[run] / 2
-    sample, marker, p, changed = sample[core], marker[core], p[core], changed[core]
-
-    empty = (p[:, counts == 0].sum(1) > changed / 2) & direction[0]
-    begins = (
-        (np.diff(sample) != 0) | (np.diff(marker + island[marker]) != 1) | (empty[1:] != empty[:-1])
-    )
-    starts, _ = _starts(begins)
-    lengths = np.diff(starts, append=len(marker))
-    later = starts[1:]
-    gap = marker[later] - marker[later - 1] - 1
-    shorter, longer = np.minimum(lengths[1:], lengths[:-1]), np.maximum(lengths[1:], lengths[:-1])
-    sure = np.maximum.reduceat(changed, starts) > 0.9
-    alike = (empty[later] == empty[later - 1]) | ((gap == 0) & (shorter < 3))
-    close = (gap == 0) | (
-        (gap <= BRIDGED_SHARE * longer)
-        & (gap <= BRIDGED_MARKERS + BRIDGED_SHARE * shorter)
-        & sure[1:]
-        & sure[:-1]
-    )
-    bases = pos[marker[later]] - pos[marker[later - 1]]
-    spanning = (shorter >= SPANNING_MARKERS) & (bases <= SPANNING_BASES)
-    close &= (island[marker[later]] == island[marker[later - 1]]) | spanning
-    starts = starts[np.r_[True, ~((sample[later] == sample[later - 1]) & alike & close)]]
-
-    # The rest is summed, not taken from 1, so that odds stay exact near certainty.
-    unchanged = np.maximum(p @ (~direction).astype(np.float32), 1e-37)
-    log_odds = np.maximum.reduceat(np.log(changed) - np.log(unchanged), starts).astype(np.float64)
-    copy_number = counts[(np.add.reduceat(p, starts) * direction).argmax(1)]
-    stop = marker[np.r_[starts[1:], len(marker)] - 1].astype(np.intp) + 1
-    log_odds -= SHORT_PENALTY * (3 - (stop - marker[starts])).clip(0)
-    return Runs(
-        sample[starts], marker[starts].astype(np.intp), stop, copy_number, log_odds, log_odds
-    )

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from cnvlib.tiles import Floats
+from cnvlib.tiles import Floats, floats
 
 TYPICAL_GAP = 5000
 MOST_LEAVING = 0.999
@@ -25,22 +25,28 @@ def by_distance(
     """
     changes = np.array(rates, np.float32)
     np.fill_diagonal(changes, 0)
-    reaches = np.broadcast_to(np.asarray(reach, np.float32), len(changes))[:, None]
-    factor = np.expm1(-gaps(pos) / reaches) / np.expm1(-TYPICAL_GAP / reaches)
-    return _completed(changes[:, :, None] * factor[:, None], initial)
+    n, leaving = len(changes), changes.sum(1)
+    reaches, own = np.unique(np.broadcast_to(floats(reach), n), return_inverse=True)
+    factors = np.ones((len(reaches) + 1, len(pos)), np.float32)
+    factors[:-1] = np.expm1(gaps(pos) / -reaches[:, None]) / np.expm1(
+        -TYPICAL_GAP / reaches[:, None]
+    )
+    # Each entry is linear in the factors, so that one product of matrices writes them all.
+    slopes = np.zeros((len(factors), n, n), np.float32)
+    slopes[own, np.arange(n)], slopes[-1] = changes - np.diag(leaving), np.eye(n)
+    moves = (factors.T @ slopes.reshape(len(slopes), -1)).reshape(-1, n, n)
+    for state in range(n):
+        if len(crowded := np.flatnonzero(factors[own[state]] * leaving[state] >= 1)):
+            moves[crowded, state] = _scaled_back(moves[crowded, state], state)
+    moves[0] = initial
+    return moves
 
 
-def _completed(changes: Floats, initial: ArrayLike) -> Floats:
-    """Return transitions [marker, from, to] from `changes` [from, to, marker], which is used up.
-
-    Its diagonal must be 0. Rows that reach 1 are scaled back, and staying takes the rest.
-    """
-    changes[changes > 1] = MOST_LEAVING
-    leaving = changes.sum(1)
-    for state, row in enumerate(leaving):
-        crowded = np.flatnonzero(row >= 1)
-        changes[state][:, crowded] *= MOST_LEAVING / row[crowded]
-        row[crowded] = MOST_LEAVING
-        changes[state, state] = 1 - row
-    changes[:, :, 0] = initial
-    return np.ascontiguousarray(changes.transpose(2, 0, 1))
+def _scaled_back(rows: Floats, state: int) -> Floats:
+    """Return transitions from `state` in which leaving, which had reached 1, is less."""
+    rows[:, state] = 0
+    rows[rows > 1] = MOST_LEAVING
+    leaving = rows.sum(1)
+    rows *= np.where(leaving >= 1, MOST_LEAVING / leaving, 1)[:, None]
+    rows[:, state] = 1 - rows.sum(1)
+    return rows

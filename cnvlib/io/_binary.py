@@ -9,9 +9,9 @@ from typing import IO, Any, NoReturn
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
-from xopen import xopen
 
 from cnvlib.errors import InputError
+from cnvlib.io import _files
 from cnvlib.saving import FilePath
 
 Content = bytes | mmap.mmap
@@ -19,30 +19,18 @@ Content = bytes | mmap.mmap
 MAX_UNPACKED_BYTES = 1 << 30
 MAX_ITEMS = 100_000  # parameters, groups, columns and the like, in one file
 DAMAGED = "The file is truncated or corrupt: copy it again."
-_COMPRESSED = (b"\x1f\x8b", b"BZh", b"\xfd7zXZ")
-_ZIP = b"PK\x03\x04"
 
 
 def content(path: FilePath) -> Content:
     """Return a file's bytes: unpacked if it is compressed, whatever its name, and else mapped."""
-    try:
-        with Path(path).expanduser().open("rb") as file:
-            magic = file.read(6)
-            file.seek(0)
-            if magic.startswith(_ZIP):
-                return _unzipped(file, path)
-            if magic.startswith(_COMPRESSED):
-                with xopen(BytesIO(file.read()), "rb", threads=0) as stream:
-                    return _within_limit(stream, path)
-            if not magic:
-                raise InputError(f"{path}: the file is empty. Copy it again.")
+    path = Path(path).expanduser()
+    zipped = _files.head(path, len(_files.ZIP)) == _files.ZIP
+    with _files.opened(path) as file:
+        if zipped:
+            return _unzipped(file, path)
+        if _files.is_plain(file):
             return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
-    except InputError:
-        raise
-    except (FileNotFoundError, IsADirectoryError, PermissionError) as error:
-        raise InputError(f"{path}: cannot open it: {error.strerror}.") from error
-    except Exception as error:  # each decompressor has error classes of its own
-        raise InputError(f"{path}: cannot unpack it ({error}). {DAMAGED}") from error
+        return _within_limit(file, path)
 
 
 def _unzipped(file: IO[bytes], path: FilePath) -> bytes:

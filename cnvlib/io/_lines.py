@@ -2,18 +2,15 @@
 
 import codecs
 from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
-from typing import BinaryIO
 
 from charset_normalizer import from_bytes
-from xopen import xopen
 
 from cnvlib.errors import InputError
+from cnvlib.io._files import HEAD_BYTES, ZIP, head, opened
 
 CHUNK_BYTES = 1 << 24
 MAX_LINE_BYTES = 1 << 26
-_HEAD_BYTES = 1 << 15
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]  # the first that fits is taken
 
 
@@ -21,47 +18,16 @@ class UnrecognisedError(InputError):
     """The file is of another kind than the one asked for."""
 
 
-@contextmanager
-def opened(path: Path) -> Iterator[BinaryIO]:
-    """Yield the file's bytes, decompressed."""
-    try:
-        with path.open("rb") as raw, xopen(raw, "rb", threads=0) as file:
-            yield file
-    except (FileNotFoundError, IsADirectoryError, PermissionError) as error:
-        raise InputError(f"{path}: cannot be opened: {error.strerror}.") from error
-    except MemoryError:
-        raise
-    except Exception as error:  # each decompressor has error classes of its own
-        raise InputError(f"{path}: truncated or corrupt ({error}). Copy it again.") from error
-
-
-def is_empty(path: Path) -> bool:
-    """Tell whether a file holds nothing, once decompressed."""
-    with opened(path) as file:
-        return not file.read(1)
-
-
-def head(path: Path) -> bytes:
-    """Return the first bytes, decompressed."""
-    with opened(path) as file:
-        start = file.read(_HEAD_BYTES)
-    if not start:
-        raise InputError(f"{path}: the file is empty.")
-    return start
-
-
-def encoding_of(path: Path) -> str:
-    """Return the encoding of a text file."""
-    start = head(path)
-    if start.startswith(b"PK\x03\x04"):
+def encoding_of(path: Path, size: int = HEAD_BYTES) -> str:
+    """Return the encoding of a text file, by its first `size` bytes."""
+    start = head(path, size)
+    if start.startswith(ZIP):
         raise UnrecognisedError(
             f"{path}: a zip archive or workbook. Unpack it, or save it as text."
         )
     # A cut within a character would rule out UTF-8; UTF-16 has zeros, and is cut evenly.
-    whole = start if b"\0" in start or len(start) < _HEAD_BYTES else start.rpartition(b"\n")[0]
-    matches = from_bytes(
-        whole or start, steps=1, chunk_size=64, cp_isolation=_ENCODINGS, threshold=9
-    )
+    whole = start if b"\0" in start or len(start) < size else start.rpartition(b"\n")[0] or start
+    matches = from_bytes(whole, steps=1, chunk_size=64, cp_isolation=_ENCODINGS, threshold=9)
     match = min(matches, key=lambda match: _ENCODINGS.index(match.encoding), default=None)
     if match is None or "\0" in str(match).partition("\n")[0]:
         raise UnrecognisedError(f"{path}: not text in UTF-8, UTF-16 or Latin-1. Save it as UTF-8.")

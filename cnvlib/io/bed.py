@@ -8,7 +8,8 @@ from cnvlib.calls import place_names
 from cnvlib.errors import InputError, some
 from cnvlib.io._calls import for_writing, intervals_from, sequence_names
 from cnvlib.io._fields import CHROM, INTEGER, SAMPLE, TEXT, key, typed
-from cnvlib.io._text import Table, find_table, has
+from cnvlib.io._finding import find_table, has
+from cnvlib.io._text import Table
 from cnvlib.io._writing import write_line, write_rows, writing
 from cnvlib.saving import FilePath
 

@@ -5,9 +5,9 @@ from pathlib import Path
 import pandas as pd
 
 from cnvlib.data import ArrayData
-from cnvlib.io import _lines, bed, plink, rawcnv
+from cnvlib.io import _files, _lines, bed, plink, rawcnv
 from cnvlib.io._calls import calls_from
-from cnvlib.io._text import find_table
+from cnvlib.io._finding import find_table
 from cnvlib.saving import FilePath
 
 _EXPECTED = f"PennCNV's .rawcnv, PLINK's .cnv, {bed.EXPECTED}"
@@ -35,9 +35,9 @@ def read_calls(
     are 0-based and half-open. Segments at the expected copy number are left out, with a warning.
     """
     path = Path(path).expanduser()
-    if path.is_file() and ".rawcnv" in path.suffixes and _lines.is_empty(path):
+    if path.is_file() and ".rawcnv" in path.suffixes and _files.is_empty(path):
         frame = rawcnv.frame_of([])
-    elif rawcnv.SIGN in _lines.head(path).decode(_lines.encoding_of(path), "ignore").lower():
+    elif rawcnv.SIGN in _files.head(path).decode(_lines.encoding_of(path), "ignore").lower():
         frame = rawcnv.parse(path)
         # PennCNV never writes a number for X.
         species = species or "other"

@@ -18,7 +18,7 @@ from cnvlib.data import ArrayData
 from cnvlib.display import tallied
 from cnvlib.errors import InputError, LeftOutWarning, some
 from cnvlib.io._fields import MARKER, key
-from cnvlib.io._text import find_table, has
+from cnvlib.io._finding import find_table, has
 from cnvlib.io.cdf import Cdf, read_cdf
 from cnvlib.io.markers import MarkerTables, read_markers
 from cnvlib.io.probe_tab import COMPLEMENT, LENGTH, MAX_SIDE, MIDDLE, Columns, read_probe_tab

@@ -1,86 +1,82 @@
 """GC content around each marker, from a reference genome in FASTA."""
 
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from cnvlib import blocks, genome
+from cnvlib import genome
 from cnvlib.data import ArrayData
 from cnvlib.errors import InputError, some
 from cnvlib.saving import FilePath
-from cnvlib.tiles import Doubles, Mask
+from cnvlib.tiles import Doubles
 
-_PIECE = 1 << 23
+_PIECE = 1 << 18  # bases that stay in the cache; a multiple of `_WORD`
+_WORD = 64
+_LOWER_CASE = 0x20
 
 
-def with_gc(
-    data: ArrayData, fasta: FilePath, *, window: int = 1_000_000, n_threads: int | None = None
-) -> ArrayData:
+def with_gc(data: ArrayData, fasta: FilePath, *, window: int = 1_000_000) -> ArrayData:
     """Return data with `gc`: the share of G and C among the known bases around each marker.
 
     `window` is the whole width in bases; the default is that of PennCNV's GC models. `fasta` must
-    be of the markers' build, plain or compressed by bgzip; an index is written beside it if there
-    is none. Markers on a sequence that it lacks get NaN.
+    be of the markers' build, and may be compressed. Markers on a sequence that it lacks get NaN.
     """
     if window < 1:
         raise InputError(f"window must be 1 or more, not {window}.")
-    path = Path(fasta).expanduser()
-    with _open(path) as reference:
-        lengths = {name: len(reference[name]) for name in reference.keys()}  # noqa: SIM118
-    tidied = genome.name_chromosomes(list(lengths), data.species)[0]
-    sequences = dict(zip(tidied.tolist(), lengths, strict=True))
-    sequences.setdefault(genome.PSEUDOAUTOSOMAL, sequences.get("X", ""))
-    spans = [(sequences[c], span) for c, span in data.chromosomes.items() if sequences.get(c)]
-    if not spans:
+    path, pos = Path(fasta).expanduser(), data.values("pos")
+    gc, waiting, names = np.full(data.n_markers, np.nan, np.float32), dict(data.chromosomes), []
+    for name, bases in _sequences(path):
+        names.append(name)
+        chrom = str(genome.name_chromosomes([name], data.species)[0][0])
+        paired = [genome.PSEUDOAUTOSOMAL] if chrom == "X" else []
+        for span in filter(None, (waiting.pop(own, None) for own in (chrom, *paired))):
+            if (last := pos[span][-1]) > len(bases):
+                raise InputError(
+                    f"{path}: {name!r} has {len(bases):,} bases, but a marker lies at {last:,}. "
+                    "Is the genome of another build?"
+                )
+            gc[span] = _shares(bases, pos[span], window)
+        if not waiting:
+            break
+    if len(waiting) == len(data.chromosomes):
         raise InputError(
-            f"{path}: has the sequences {some(lengths)}, but the markers are on "
+            f"{path}: has the sequences {some(names)}, but the markers are on "
             f"{some(data.chromosomes)}. Rename one or the other."
         )
-    pos, gc = data.values("pos"), np.full(data.n_markers, np.nan, np.float32)
-    jobs = [(name, pos[span]) for name, span in spans]
-    for name, places in jobs:
-        if places[-1] > lengths[name]:
-            raise InputError(
-                f"{path}: {name!r} has {lengths[name]:,} bases, but a marker lies at "
-                f"{places[-1]:,}. Is the genome of another build?"
-            )
-    shares = blocks.run(_shares, path, jobs, window, label="GC", n_threads=n_threads)
-    for (_, span), share in zip(spans, shares, strict=True):
-        gc[span] = share
     return data.assign(gc=gc).record("io.with_gc", window=window)
 
 
-def _open(path: Path) -> Any:
+def _sequences(path: Path) -> Iterator[tuple[str, str]]:
     try:
-        import pyfaidx
+        import needletail
     except ImportError as error:
         raise InputError(f"{path}: reading FASTA needs cnvlib-arrays[fasta].") from error
     try:
-        return pyfaidx.Fasta(str(path), as_raw=True, sequence_always_upper=True)
-    except Exception as error:  # pyfaidx's error classes have no base of their own
+        for record in needletail.parse_fastx_file(str(path)):
+            yield record.name, record.seq
+    except needletail.NeedletailError as error:
         raise InputError(f"{path}: cannot be read as FASTA: {error}") from error
 
 
-def _shares(path: Path, job: tuple[str, NDArray[np.int64]], window: int) -> Doubles:
-    name, pos = job
-    with _open(path) as reference:
-        sequence = reference[name]
-        start = pos - 1 - window // 2
-        edges = np.clip([start, start + window], 0, len(sequence))
-        before = np.zeros((2, *edges.shape), np.int64)
-        for first in range(int(edges.min()), int(edges.max()), _PIECE):
-            bases = np.frombuffer(sequence[first : first + _PIECE].encode(), np.uint8)
-            within = np.clip(edges - first, 0, len(bases))
-            for counts, pair in zip(before, (b"GC", b"AT"), strict=True):
-                counts += _count_before((bases == pair[0]) | (bases == pair[1]), within)
+def _shares(bases: str, pos: NDArray[np.int64], window: int) -> Doubles:
+    start = pos - 1 - window // 2
+    word, bit = np.divmod(np.clip([start, start + window], 0, len(bases)), _WORD)
+    bits = _as_bits(bases)
+    through = np.bitwise_count(bits).cumsum(1, dtype=np.int64)[:, word]
+    before = through - np.bitwise_count(bits[:, word] >> bit.astype(np.uint64))
     strong, weak = before[:, 1] - before[:, 0]
     return np.where(strong + weak > 0, strong / np.maximum(strong + weak, 1), np.nan)
 
 
-def _count_before(found: Mask, places: NDArray[np.int64]) -> NDArray[np.int64]:
-    """Return how many are true before each place. Packed as bits, the sum is an eighth as long."""
-    bits = np.append(np.packbits(found, bitorder="little"), np.uint8(0))
-    byte, bit = np.divmod(places, 8)
-    return np.bitwise_count(bits).cumsum(dtype=np.int64)[byte] - np.bitwise_count(bits[byte] >> bit)
+def _as_bits(bases: str) -> NDArray[np.uint64]:
+    """Return a bit for each base, in two rows of words: whether it is G or C, and A or T."""
+    bits = np.zeros((2, (len(bases) // _WORD + 1) * _WORD // 8), np.uint8)
+    for first in range(0, len(bases), _PIECE):
+        piece = bases[first : first + _PIECE].encode("ascii", "replace")
+        letters = np.frombuffer(piece, np.uint8) | _LOWER_CASE
+        for row, (one, other) in zip(bits, (b"gc", b"at"), strict=True):
+            packed = np.packbits((letters == one) | (letters == other), bitorder="little")
+            row[first // 8 : first // 8 + len(packed)] = packed
+    return bits.view("<u8")

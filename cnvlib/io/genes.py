@@ -10,7 +10,8 @@ from cnvlib.errors import InputError
 from cnvlib.io import bed
 from cnvlib.io._calls import intervals_from
 from cnvlib.io._fields import INTEGER, TEXT
-from cnvlib.io._text import Table, find_table, has
+from cnvlib.io._finding import find_table, has
+from cnvlib.io._text import Table
 from cnvlib.saving import FilePath
 from cnvlib.segments import intervals
 

@@ -8,11 +8,11 @@ from pathlib import Path
 import pandas as pd
 
 from cnvlib.errors import InputError, LeftOutWarning, some
-from cnvlib.io import _lines, bcf, biobank, calvin, vcf
+from cnvlib.io import _files, bcf, biobank, calvin, vcf
 from cnvlib.io._blocks import HEADINGS, Layout
 from cnvlib.io._fields import CHROM, MARKER, SAMPLE, key
+from cnvlib.io._finding import find_table
 from cnvlib.io._lines import UnrecognisedError
-from cnvlib.io._text import find_table
 from cnvlib.io.apt import PROBESET, Summary
 from cnvlib.io.chp import Chp
 from cnvlib.io.data_table import DataTable, parse_heading
@@ -66,7 +66,7 @@ def expand(path: Path) -> list[Path]:
 
 def recognise(path: Path, markers: pd.DataFrame | None, samples: pd.DataFrame | None) -> Layout:
     """Return a file's layout, which its content decides."""
-    start = _lines.head(path)
+    start = _files.head(path)
     if start.startswith(vcf.MAGIC):
         return vcf.Vcf(path)
     if start.startswith(bcf.MAGIC):

@@ -12,7 +12,8 @@ import pyarrow as pa
 from cnvlib import frames, genome
 from cnvlib.errors import InputError
 from cnvlib.io._fields import CHROM, DOUBLE, INTEGER, LABEL, MARKER, POSITION, TEXT
-from cnvlib.io._text import Table, find_table, has
+from cnvlib.io._finding import find_table, has
+from cnvlib.io._text import Table
 from cnvlib.names import Names
 from cnvlib.saving import FilePath
 

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from cnvlib import blocks
 from cnvlib.alleles import with_pfb
@@ -36,7 +37,7 @@ def write_signal(
         raise InputError(f"The samples {some(samples[same])} would share a file. Rename them.")
     if not overwrite and (present := [path.name for path in paths if path.exists()]):
         raise InputError(f"{folder} has {some(present)} already. Pass overwrite=True to replace.")
-    sites = joined(_sites(data))
+    sites = pc.utf8_slice_codeunits(joined(_sites(data), "\t", "\t"), 0, -1)
     try:
         folder.mkdir(parents=True, exist_ok=True)
     except OSError as error:
@@ -44,7 +45,8 @@ def write_signal(
     tiles = blocks.by_samples(slice(0, data.n_samples), slice(0, data.n_markers))
     jobs = [(tile, samples[tile.samples], np.array(paths)[tile.samples]) for tile in tiles]
     has_baf = data.values("polymorphic") & ("baf" in data)
-    list(blocks.run(_write, source, jobs, sites, has_baf, label="Writing", n_threads=n_threads))
+    with blocks.using(n_threads=n_threads):
+        list(blocks.run(_write, source, jobs, sites, has_baf, label="Writing", checkpoint=False))
     return paths
 
 
@@ -81,4 +83,5 @@ def _write(
     for row, (sample, path) in enumerate(zip(samples, paths, strict=True)):
         with writing(path) as file:
             write_line(file, [*_HEADER, f"{sample}.Log R Ratio", f"{sample}.B Allele Freq"])
-            write_rows(file, [sites, lrr[row], np.where(has_baf, baf[row], _INTENSITY_ONLY)])
+            signal = np.stack([lrr[row], np.where(has_baf, baf[row], _INTENSITY_ONLY)], axis=1)
+            write_rows(file, [sites, signal])

@@ -13,7 +13,8 @@ from cnvlib.data import ArrayData
 from cnvlib.errors import InputError, some
 from cnvlib.io._calls import for_writing
 from cnvlib.io._fields import DOUBLE, INTEGER, TEXT
-from cnvlib.io._text import Table, has
+from cnvlib.io._finding import has
+from cnvlib.io._text import Table
 from cnvlib.io._writing import require_plain, write_line, write_rows, writing
 from cnvlib.saving import FilePath
 from cnvlib.tiles import Source, Tile
@@ -82,7 +83,7 @@ def write_plink_cnv(
         counts = calls["n_markers"].astype(int)
         write_rows(cnv, [*place, calls["copy_number"], calls["confidence"], counts])
         _write_map(chart, sites["chrom"].iloc[order], names.iloc[order], sites["pos"].iloc[order])
-        write_rows(people, (fam[column] for column in fam))
+        _write_fam(people, fam)
 
 
 def write_dosages(
@@ -110,17 +111,25 @@ def write_dosages(
         dosages, chart, people = _files(stack, prefix, ".dosage.gz", ".map", ".fam")
         write_line(dosages, ["SNP", "A1", "A2", *fam[["family", "sample"]].to_numpy().ravel()])
         dosages.writelines(
-            blocks.run(_dosage_lines, source, jobs, term, label="Writing", n_threads=n_threads)
+            blocks.run(
+                _dosage_lines,
+                source,
+                jobs,
+                term,
+                label="Writing",
+                n_threads=n_threads,
+                checkpoint=False,
+            )
         )
         _write_map(chart, data.values("chrom"), names, data.values("pos"))
-        write_rows(people, (fam[column] for column in fam))
+        _write_fam(people, fam)
 
 
 def _dosage_lines(source: Source, job: tuple[Tile, np.ndarray], term: str) -> bytes:
     (tile, names), (variable, allele, factor) = job, _TERMS[term]
     values = np.minimum(source.read(variable, tile) * np.float32(factor), 2).round(5)
     text = io.BytesIO()
-    write_rows(text, [names, pa.repeat(allele, len(names)), pa.repeat("N", len(names)), *values])
+    write_rows(text, [names, pa.repeat(allele, len(names)), pa.repeat("N", len(names)), values.T])
     return text.getvalue()
 
 
@@ -131,6 +140,11 @@ def _files(stack: ExitStack, prefix: FilePath, *suffixes: str) -> list[BinaryIO]
 
 def _write_map(file: BinaryIO, chrom: object, names: object, pos: np.ndarray | pd.Series) -> None:
     write_rows(file, [chrom, names, np.zeros(len(pos), int), pos])
+
+
+def _write_fam(file: BinaryIO, fam: pd.DataFrame) -> None:
+    # As Arrow spells it, a case is 2: to PLINK 1.07, 2.0 would be a measurement.
+    write_rows(file, (pa.array(column) for _, column in fam.items()))
 
 
 def _fam(samples: pd.DataFrame, phenotype: str | None) -> pd.DataFrame:

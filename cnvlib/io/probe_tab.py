@@ -11,7 +11,8 @@ from numpy.typing import NDArray
 from cnvlib.errors import InputError
 from cnvlib.hybridization.probes import CODES
 from cnvlib.io._fields import INTEGER, TEXT
-from cnvlib.io._text import Table, find_table, has
+from cnvlib.io._finding import find_table, has
+from cnvlib.io._text import Table
 from cnvlib.saving import FilePath
 from cnvlib.tiles import Mask
 

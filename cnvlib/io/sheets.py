@@ -9,9 +9,9 @@ import pandas as pd
 from cnvlib import genome
 from cnvlib.errors import InputError, some
 from cnvlib.frames import is_nobody
-from cnvlib.io import _fields, _lines
+from cnvlib.io import _fields, _files
 from cnvlib.io._fields import TEXT, key, typed
-from cnvlib.io._text import MAX_TITLE_LINES, find_table
+from cnvlib.io._finding import MAX_TITLE_LINES, find_table
 from cnvlib.io.phenotypes import CODINGS, code_status, is_status
 from cnvlib.saving import FilePath
 
@@ -51,7 +51,8 @@ _FAM_ROW = re.compile(r"(?i)([^\t]+\t){4}([012MF]|-9|NA)\t([-\d.,e]+|NA|case|con
 _ANY_FAM_ROW = re.compile(r"([^\t]+\t){5}[^\t]+")
 _PHENOTYPE_ROW = re.compile(r"(?i)[^\t]+\t[^\t]+(\t([-\d.,e]+|NA))+")
 _PHENOTYPE_SUFFIXES = {".phe", ".pheno", ".phen"}
-_WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+_WHOLE_SHEET_BYTES = 1 << 28  # its first accented name may stand anywhere
+_WORKBOOKS = (_files.ZIP, b"\xd0\xcf\x11\xe0")
 _EXPECTED = "a header with a column 'sample' (or Sample_ID, IID, ID), or PLINK's .fam"
 
 
@@ -105,7 +106,7 @@ def _is_header(fields: list[str]) -> bool:
 
 def _text_cells(path: Path) -> tuple[pd.DataFrame, str]:
     """Return the sheet as text under its final headings, and its kind as `code_status` takes it."""
-    if _lines.head(path).startswith(_WORKBOOKS):
+    if _files.head(path).startswith(_WORKBOOKS):
         (header, cells), kind = _workbook(path), "table"
     else:
         header, cells, kind = _delimited(path)
@@ -134,6 +135,7 @@ def _delimited(path: Path) -> tuple[list[str], pd.DataFrame, str]:
         _EXPECTED,
         _is_header,
         lambda fields: bool(row.fullmatch("\t".join(fields).rstrip("\t"))),
+        head_bytes=_WHOLE_SHEET_BYTES,
     )
     if table.header:
         header, kind = list(table.header), "plink" if "iid" in table.keys else "table"

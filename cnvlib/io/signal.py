@@ -118,7 +118,7 @@ def _gather(layouts: list[Layout], spool: Spool, locate: bool, n_threads: int | 
     """Read every file. Coordinates are parsed in the first, and in any that brings new markers."""
     cohort = Cohort(spool)
     jobs = [(layout, locate and layout is layouts[0]) for layout in layouts]
-    parsed = blocks.run(_parse, None, jobs, label="Reading", n_threads=n_threads)
+    parsed = blocks.run(_parse, None, jobs, label="Reading", n_threads=n_threads, checkpoint=False)
     for (layout, coordinates), whole in zip(jobs, parsed, strict=True):
         cohort.files.append(layout.path)
         for block in layout.blocks(coordinates) if whole is None else whole:

@@ -3,9 +3,9 @@
 import re
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from cnvlib.io._writing import write_rows, writing
 from cnvlib.saving import FilePath
@@ -30,16 +30,15 @@ def write_table(table: pd.DataFrame, path: FilePath) -> None:
         write_rows(file, [[_field(name, separator)] for name in table.columns], separator)
         for first in range(0, len(table), _ROWS_AT_ONCE):
             part = table.iloc[first : first + _ROWS_AT_ONCE]
-            write_rows(file, [_fields(column, separator) for _, column in part.items()], separator)
+            columns = [_fields(column, separator) for _, column in part.items()]
+            write_rows(file, columns, separator, _MISSING)
 
 
-def _fields(column: pd.Series, separator: str) -> pa.Array:
-    if column.dtype.kind in "iuf":
-        text = pa.array(column).cast(pa.string())
-        if column.dtype.kind == "f":  # a whole number keeps its point, to be read back as a float
-            whole = pc.ascii_is_decimal(pc.ascii_ltrim(text, "-"))
-            text = pc.if_else(whole, pc.binary_join_element_wise(text, ".0", ""), text)
-        return text.fill_null(_MISSING)
+def _fields(column: pd.Series, separator: str) -> pa.Array | np.ndarray:
+    if column.dtype.kind == "f":
+        return column.to_numpy(f"f{column.dtype.itemsize}", na_value=np.nan)
+    if column.dtype.kind in "iu":
+        return pa.array(column).cast(pa.string()).fill_null(_MISSING)
     codes, values = pd.factorize(column)
     return pa.array([_MISSING, *(_field(value, separator) for value in values)]).take(codes + 1)
 

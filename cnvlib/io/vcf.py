@@ -19,7 +19,7 @@ from cnvlib.errors import InputError
 from cnvlib.io._blocks import Block, chosen_variables
 from cnvlib.io._calls import for_writing, sequence_names
 from cnvlib.io._fields import FLOAT, INTEGER, LABEL, TEXT, first_non_number
-from cnvlib.io._text import find_table
+from cnvlib.io._finding import find_table
 from cnvlib.io._writing import require_plain, write_line, writing
 from cnvlib.saving import FilePath
 from cnvlib.tiles import Floats

@@ -56,7 +56,11 @@ def loss_of_y(data: ArrayData, *, n_threads: int | None = None) -> pd.DataFrame:
         label="Loss of Y",
         n_threads=n_threads,
     )
-    lrr, imbalance = (pd.Series(c) for c in np.vstack([np.empty((0, 2)), *parts]).T)
+    lrr, imbalance = map(pd.Series, np.vstack([np.empty((0, 2)), *parts]).T)
+    return _judged(lrr, imbalance).set_axis(data.ds.indexes["sample"][men])
+
+
+def _judged(lrr: pd.Series, imbalance: pd.Series) -> pd.DataFrame:
     lrr -= lrr.median() if lrr.count() >= MIN_MEN else np.nan
     by_lrr = (1 - 2 ** (lrr / clones.RESPONSE)).clip(lower=0)
     by_baf = pd.Series(clones.cell_fraction(-1, imbalance))
@@ -74,7 +78,7 @@ def loss_of_y(data: ArrayData, *, n_threads: int | None = None) -> pd.DataFrame:
             "fraction": fraction,
             "lost": lost.astype("boolean").mask(fraction.isna()),
         }
-    ).set_axis(data.ds.indexes["sample"][men])
+    )
 
 
 def _measure(

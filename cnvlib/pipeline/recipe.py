@@ -9,6 +9,7 @@ from zipfile import is_zipfile
 
 from cnvlib import blocks, calibrate, hmm, hybridization, io, mosaic, normalize, qc
 from cnvlib.assoc import design
+from cnvlib.assoc.background import survey
 from cnvlib.assoc.terms import listed
 from cnvlib.calibrate.locus import Pool
 from cnvlib.data import ArrayData
@@ -118,7 +119,7 @@ def _check_sheet(data: ArrayData, phenotypes: list[str], covariates: list[str]) 
     """Refuse before the long work what the test would refuse after it."""
     # What quality control measures is not known yet, and who passes it neither.
     given = [name for name in covariates if name not in _MEASURED]
-    background = design.survey(data.drop("passed"), given, strata=None)
+    background = survey(data.drop("passed"), given, strata=None)
     for name in phenotypes:
         if name not in _MEASURED:
             design.plan(background, name)

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 
 from cnvlib import blocks
+from cnvlib.calls import directions
 from cnvlib.data import ArrayData
 from cnvlib.qc import metrics, sex
 
@@ -130,14 +131,11 @@ def table(data: ArrayData, calls: pd.DataFrame | None = None) -> pd.DataFrame:
     found = samples[[name for name in COLUMNS if name in samples]]
     if calls is None:
         return found
-    groups = {
-        "n_calls": calls,
-        "n_losses": calls[calls["kind"] == "loss"],
-        "n_gains": calls[calls["kind"] == "gain"],
-    }
+    rows, change = found.index.get_indexer(calls["sample"]), directions(calls)
+    kinds = {"n_calls": True, "n_losses": change < 0, "n_gains": change > 0}
     return found.assign(
         **{
-            name: part["sample"].value_counts().reindex(found.index, fill_value=0)
-            for name, part in groups.items()
+            name: np.bincount(rows[chosen & (rows >= 0)], minlength=len(found))
+            for name, chosen in kinds.items()
         }
     )

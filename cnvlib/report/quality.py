@@ -25,16 +25,16 @@ _SAMPLE = {"sample": ("Sample", "")}
 
 
 def section(data: ArrayData, qc: pd.DataFrame) -> Section:
-    passed = f"{qc['passed'].sum():,} of {len(qc):,}"
-    return Section("Quality", list(_parts(data, qc)), {"Samples passed": passed})
+    passed, rows = f"{qc['passed'].sum():,} of {len(qc):,}", qc.rename_axis("sample").reset_index()
+    parts = [*_overview(data, qc), *_tables(rows)]
+    return Section("Quality", parts, {"Samples passed": passed})
 
 
-def _parts(data: ArrayData, qc: pd.DataFrame) -> Iterator[Part]:
-    noise, rows = noise_column(qc), qc.rename_axis("sample").reset_index()
-    failed = rows[~rows["passed"]]
+def _overview(data: ArrayData, qc: pd.DataFrame) -> Iterator[Part]:
+    noise = noise_column(qc)
     calibrated = f", and {qc['noise'].median():.3f} after calibration" if noise == "noise" else ""
     yield Text(
-        f"{len(qc) - len(failed):,} of {display.counted(len(qc), 'sample')} passed. "
+        f"{qc['passed'].sum():,} of {display.counted(len(qc), 'sample')} passed. "
         f"The median LRR SD is {qc['lrr_sd'].median():.3f}{calibrated}."
     )
     if data.left_out:
@@ -48,6 +48,9 @@ def _parts(data: ArrayData, qc: pd.DataFrame) -> Iterator[Part]:
         caption = f"{METRICS[noise]}, by batch."
         yield picture(lambda ax: plot.batches(qc, ax=ax), caption, (FULL[0], 4))
 
+
+def _tables(rows: pd.DataFrame) -> Iterator[Part]:
+    failed = rows[~rows["passed"]]
     yield Text("Excluded samples", "heading")
     if failed.empty:
         yield Text("None.")
@@ -70,6 +73,6 @@ def _parts(data: ArrayData, qc: pd.DataFrame) -> Iterator[Part]:
         yield table(odd, caption, _SAMPLE | sexes, most=MOST_SAMPLES)
 
     yield Text("All samples", "heading")
-    everyone = rows.sort_values(noise, ascending=False, kind="stable")
+    everyone = rows.sort_values(noise_column(rows), ascending=False, kind="stable")
     columns = _SAMPLE | {"passed": ("Passed", yes_or_no)} | _METRICS
     yield table(everyone, "Samples, the noisiest first", columns, most=MOST_SAMPLES)

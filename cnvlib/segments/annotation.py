@@ -11,9 +11,10 @@ from pandas.api.extensions import ExtensionArray
 from cnvlib.calls import directions
 from cnvlib.errors import InputError, some
 from cnvlib.frames import require_columns
+from cnvlib.ranges import Integers
 from cnvlib.segments import intervals, landmarks
 from cnvlib.segments.coordinates import CHROMOSOMES
-from cnvlib.segments.intervals import Integers, Line
+from cnvlib.segments.intervals import Line
 from cnvlib.segments.tables import common_build, require_share, tidy_intervals
 from cnvlib.tiles import Mask
 

@@ -11,8 +11,9 @@ from cnvlib.calls import directions, place_names
 from cnvlib.data import ArrayData
 from cnvlib.errors import InputError, some
 from cnvlib.frames import tidy_samples
+from cnvlib.ranges import Integers
 from cnvlib.segments import intervals
-from cnvlib.segments.intervals import STRIDE, Integers
+from cnvlib.segments.intervals import STRIDE
 from cnvlib.segments.tables import as_regions, common_build, require_share, tidy_calls
 
 Samples: TypeAlias = ArrayData | pd.DataFrame | Iterable[str]

@@ -1,16 +1,18 @@
 """Going back to the signal: how well each copy number explains a sample's interval."""
 
 from collections.abc import Callable, Iterator
+from functools import reduce
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from cnvlib import blocks, hmm
+from cnvlib import blocks
 from cnvlib.data import ArrayData
-from cnvlib.hmm.model import model_of
+from cnvlib.hmm.decoding import dense_emissions
+from cnvlib.hmm.model import Chain, model_of
 from cnvlib.ranges import depth
-from cnvlib.tiles import Doubles, Floats, positions
+from cnvlib.tiles import Doubles, Floats, Tile, compact, positions
 
 # From log emissions [sample, marker, copies], and rows of (sample, first, stop, ...) that index
 # them, to a row of numbers for each.
@@ -34,7 +36,7 @@ def log_likelihoods(
 ) -> Doubles:
     """Return [interval, copies], less each row's best; all 0 for a sample of -1 or no markers."""
     sums = summarize(data, np.c_[sample, first, stop], _sums, highest_copies(data) + 1, n_threads)
-    return sums - sums.max(1, keepdims=True)
+    return sums - reduce(np.maximum, sums.T)[:, None]
 
 
 def summarize(
@@ -45,7 +47,8 @@ def summarize(
     sample, first, stop = requests[:, :3].T
     batches = list(_batches(requests, np.flatnonzero((sample >= 0) & (stop > first))))
     tiles = [requests[batch] for batch in batches]
-    parts = blocks.run(_apply, data, tiles, summary, label="Signal", n_threads=n_threads)
+    chain = model_of(data).bind(data)
+    parts = blocks.run(_apply, chain, tiles, summary, label="Signal", n_threads=n_threads)
     for batch, part in zip(batches, parts, strict=True):
         out[batch] = part
     return out
@@ -74,18 +77,19 @@ def _batches(requests: NDArray[np.intp], rows: NDArray[np.intp]) -> Iterator[NDA
         yield from _grouped(slab, np.searchsorted(tops, samples, "right"))
 
 
-def _apply(data: ArrayData, requests: NDArray[np.intp], summary: Summary) -> Doubles:
+def _apply(chain: Chain, requests: NDArray[np.intp], summary: Summary) -> Doubles:
     samples, markers, local = np.unique(requests[:, 0]), _markers(requests), requests.copy()
     local[:, 0] = np.searchsorted(samples, requests[:, 0])
     local[:, 1:3] = np.searchsorted(markers, requests[:, 1:3])
-    states = [data.model.copies.index(n) for n in range(highest_copies(data) + 1)]
-    return summary(
-        hmm.log_emissions(data.isel(samples=samples, markers=markers))[..., states], local
-    )
+    emissions = dense_emissions(chain, Tile(compact(samples), compact(markers)))
+    states = [chain.copies.index(n) for n in range(max(chain.copies) + 1)]
+    return summary(emissions if len(states) == len(chain.copies) else emissions[..., states], local)
 
 
 def _sums(emissions: Floats, requests: NDArray[np.intp]) -> Doubles:
-    totals = np.zeros(np.add(emissions.shape, (0, 1, 0)))
-    np.cumsum(emissions, axis=1, dtype=np.float64, out=totals[:, 1:])
-    sample, first, stop = requests.T
+    """Sum between neighbouring ends first: the running total is then over few terms."""
+    ends, place = np.unique(requests[:, 1:], return_inverse=True)
+    totals = np.zeros((len(emissions), len(ends), emissions.shape[2]))
+    np.cumsum(np.add.reduceat(emissions, ends[:-1], 1, np.float64), axis=1, out=totals[:, 1:])
+    sample, (first, stop) = requests[:, 0], place.reshape(-1, 2).T
     return totals[sample, stop] - totals[sample, first]

@@ -8,10 +8,10 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from cnvlib.genome import MAX_POSITION
+from cnvlib.ranges import Integers
 from cnvlib.tiles import Doubles
 from cnvlib_ext import clustering
 
-Integers = NDArray[np.int64]
 STRIDE = 2 * MAX_POSITION
 PAIRS_AT_ONCE = 1 << 22
 

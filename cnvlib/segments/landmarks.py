@@ -5,7 +5,9 @@ from collections.abc import Iterable
 import pandas as pd
 
 from cnvlib import genome
+from cnvlib.data import ArrayData
 from cnvlib.errors import InputError, some
+from cnvlib.segments import tables
 from cnvlib.segments.coordinates import CHROMOSOMES, LOCI
 
 KINDS = ("centromere", "telomere", "immunoglobulin", "HLA")
@@ -52,3 +54,11 @@ def require_fit(table: pd.DataFrame, build: str | None, what: str) -> None:
                 f"The {what} reach {chrom}:{end:,}, but in {build} that chromosome ends at "
                 f"{length:,}. Are they of another build?"
             )
+
+
+def on_genome_of(data: ArrayData, intervals: pd.DataFrame, what: str) -> pd.DataFrame:
+    """Return a tidy table, or refuse one that is of another build than `data`."""
+    table = tables.tidy_intervals(intervals, what, data.species).reset_index(drop=True)
+    build = tables.common_build(data=data.build, **{what: intervals.attrs.get("build")})
+    require_fit(table, build, what)
+    return table

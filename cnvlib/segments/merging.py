@@ -6,7 +6,7 @@ import pandas as pd
 from cnvlib import genome
 from cnvlib.calls import directions, marker_ranges
 from cnvlib.data import ArrayData
-from cnvlib.segments.intervals import Integers
+from cnvlib.ranges import Integers
 from cnvlib.segments.tables import common_build, require_share, tidy_calls
 from cnvlib.tiles import Mask
 

@@ -214,5 +214,5 @@ def test_limits(tmp_path, monkeypatch):
     assert "past the limit" in attempt(read_cel_grid, tmp_path / "a", calvin.MAGIC + b"\xff" * 8)
     monkeypatch.setattr(_binary, "MAX_UNPACKED_BYTES", 1000)
     assert "unpacks to over" in attempt(read_cel_grid, tmp_path / "a", gzip.compress(bytes(2000)))
-    with pytest.raises(InputError, match="absent: cannot open"):
+    with pytest.raises(InputError, match="absent: cannot be opened"):
         read_cel_grid(tmp_path / "absent")

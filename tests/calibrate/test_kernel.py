@@ -1,4 +1,4 @@
-"""The calibration kernel against slow twins."""
+"""The calibration kernels against slow twins."""
 
 import numpy as np
 import pytest
@@ -11,7 +11,12 @@ pytestmark = pytest.mark.parametrize("m", [1, 17, 531])
 
 @pytest.fixture
 def kernel(backend):
-    return backend("calibration")
+    return backend("regression")
+
+
+@pytest.fixture
+def bands(backend):
+    return backend("bands")
 
 
 @pytest.fixture
@@ -90,37 +95,37 @@ def test_subtract(kernel, rng, m):
     np.testing.assert_allclose(out, residual + own[:, :1] * residual.clip(-bound, bound), atol=1e-6)
 
 
-def test_baf_sums(kernel, rng, m):
+def test_baf_sums(bands, kernel, rng, m):
     baf, centres, inverse = some_baf(rng, m), some_centres(rng, m), frozen(rng.uniform(20, 40, N))
     out = np.empty((3, 3, m), np.float32)
-    kernel.baf_sums(baf, inverse, centres, scratch(kernel), out)
+    bands.baf_sums(baf, inverse, centres, scratch(kernel), out)
     off = baf - centres[:, None]
     member = np.abs(off) == np.abs(off).min(0)
     terms = 1, off.clip(-0.1, 0.1), (off * inverse[:, None]).clip(-4, 4) ** 2
     np.testing.assert_allclose(out, [np.where(member, t, 0).sum(1) for t in terms], atol=1e-4)
 
 
-def test_slope_sums(kernel, rng, m):
+def test_slope_sums(bands, rng, m):
     residuals, baf = some_lrr(rng, m), some_baf(rng, m)
     inverse, bound = frozen(rng.uniform(5, 15, N)), frozen(rng.uniform(1, 3, m))
     out = np.ones((5, m), np.float32)
-    kernel.slope_sums(residuals, baf, inverse, bound, out)
+    bands.slope_sums(residuals, baf, inverse, bound, out)
     b, limit = baf - 0.5, bound / inverse[:, None]
     w, r = inverse[:, None] ** 2 + 0 * (b + residuals), residuals.clip(-limit, limit)
     expected = 1 + np.nansum([w, w * b, w * b * b, w * r, w * b * r], 1)
     np.testing.assert_allclose(out, expected, rtol=1e-5, atol=1e-3)
 
 
-def test_remove_slopes(kernel, rng, m):
+def test_remove_slopes(bands, rng, m):
     lrr, baf, lines = some_lrr(rng, m), some_baf(rng, m), frozen(rng.uniform(0, 1, (2, m)))
     out = np.empty_like(lrr)
-    kernel.remove_slopes(lrr, baf, lines, out)
+    bands.remove_slopes(lrr, baf, lines, out)
     np.testing.assert_allclose(out, lrr - np.nan_to_num(lines[0] * (baf - lines[1])), atol=1e-6)
 
 
-def test_recentre(kernel, rng, m):
+def test_recentre(bands, rng, m):
     baf, centres = some_baf(rng, m), some_centres(rng, m)
     out = np.empty_like(baf)
-    kernel.recentre(baf, centres, out)
+    bands.recentre(baf, centres, out)
     expected = [np.interp(baf[:, j], centres[:, j], [0, 0.5, 1]) for j in range(m)]
     np.testing.assert_allclose(out.T, expected, atol=1e-6)

@@ -123,6 +123,10 @@ class CohortChain(Chain):
     def linked(self, markers: slice) -> Mask:
         return np.r_[False, np.diff(self.pos[markers]) <= self.reach]
 
+    def all_linked(self) -> Mask:
+        """Return `linked` for every marker."""
+        return np.concatenate([self.linked(span) for span, _ in self.stretches])
+
     def transitions(self, markers: slice, ploidy: int) -> Floats:
         kept = self.linked(markers) * np.exp(transitions.gaps(self.pos[markers]) / -self.reach)
         exits = self.rates.exit[:, markers]

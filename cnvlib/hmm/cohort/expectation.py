@@ -11,7 +11,7 @@ from cnvlib.calibrate import layout
 from cnvlib.data import ArrayData
 from cnvlib.hmm import engine
 from cnvlib.hmm.cohort.chain import CohortChain
-from cnvlib.hmm.decoding import stretch_tiles
+from cnvlib.hmm.decoding import each_batch, stretch_tiles
 from cnvlib.tiles import Floats, Mask, Tile, positions
 
 LEAST_COUNTED = 0.02
@@ -73,11 +73,9 @@ def _summarise(chain: CohortChain, tile: Tile) -> Summary:
     lrr, baf = chain.read(tile)
     emit, kind = chain.emitter_of(tile, lrr, baf), layout.kind_at(chain.kinds, tile.markers)
     samples, marker_noise = positions(tile.samples), chain.terms.noise[tile.markers]
-    transitions, parts = {}, []
-    for rows, ploidy in chain.batches(tile):
-        if ploidy not in transitions:
-            transitions[ploidy] = chain.transitions(tile.markers, ploidy)
-        posterior = engine.forward_backward_packed(emit(rows, ploidy), transitions[ploidy])
+    parts = []
+    for rows, ploidy, emitted, transitions in each_batch(chain, tile, emit):
+        posterior = engine.forward_backward_packed(emitted, transitions)
         lane, column, p = engine.excursions(posterior, len(rows), ploidy, LEAST_COUNTED)
         row = rows[lane]
         variance = (chain.noise[kind][samples[row]] * marker_noise[column]) ** 2

@@ -5,6 +5,7 @@ from dataclasses import replace
 from itertools import product
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
 from cnvlib import blocks, calibrate, qc
@@ -101,22 +102,34 @@ class _Rounds:
     def improve(self, model: CohortModel, *, seek_loci: bool = False) -> CohortModel:
         """Return the model after one more round."""
         data = model.prepare(self.data)
-        chain, usable = model.bind(data), qc.judge(data).values("passed")
+        usable = qc.judge(data).values("passed")
         usable = usable if usable.any() else ~usable
-        linked = np.concatenate([chain.linked(span) for span, _ in data.stretches])
-        common = loci.find(data, chain, linked) if seek_loci else None
+        common = loci.find(data, model.bind(data)) if seek_loci else None
         if common:
             self.clustered = common.clustered
             model = replace(model, emissions=replace(model.emissions, inflation=common.inflation))
-            chain = model.bind(data)
-        elsewhere = self.clustered.sum(0) == 0 if common else np.ones(data.n_markers, bool)
-        is_member = np.isin(np.arange(data.n_samples), self.members)
-
-        counts, residuals, kept = (
-            RateCounts(linked),
-            np.zeros(len(RESIDUAL_EDGES) - 1, np.int64),
-            [],
+        cells, residuals, rates = self._observe(data, model.bind(data), usable, common)
+        trusted = cells.where(usable[cells.sample])
+        emissions = states.learn(
+            trusted, residuals, model.emissions, self.clustered, data.autosomal
         )
+        model, before = replace(model, emissions=emissions, rates=rates), self.shift
+        model = self._calibrated(model, cells, model.bind(data))
+        change = float(abs(self.shift - before).sum() / max(abs(self.shift).sum(), 5))
+        converged = change < TOLERANCE and not seek_loci
+        return replace(model, changes=(*model.changes, change), converged=converged)
+
+    def _observe(
+        self, data: ArrayData, chain: CohortChain, usable: Mask, common: loci.Loci | None
+    ) -> tuple[Cells, NDArray[np.int64], Rates]:
+        """Return the members' changed cells, a histogram of the rest, and the usable ones' rates.
+
+        At `common` loci the clusters stand in for the posterior.
+        """
+        elsewhere = common.clustered.sum(0) == 0 if common else np.ones(data.n_markers, bool)
+        is_member = np.isin(np.arange(data.n_samples), self.members)
+        counts, kept = RateCounts(chain.all_linked()), []
+        residuals = np.zeros(len(RESIDUAL_EDGES) - 1, np.int64)
 
         def count(cells: Cells) -> None:
             counts.add(cells.where(usable[cells.sample]))
@@ -127,21 +140,7 @@ class _Rounds:
             residuals += histogram
         if common:
             count(common.cells)
-        cells = join(kept)
-        emissions = states.learn(
-            cells.where(usable[cells.sample]),
-            residuals,
-            model.emissions,
-            self.clustered,
-            data.autosomal,
-        )
-        model = replace(model, emissions=emissions, rates=counts.rates(_samples_at(data, usable)))
-        before = self.shift
-        model = self._calibrated(model, cells, model.bind(data))
-        change = float(abs(self.shift - before).sum() / max(abs(self.shift).sum(), 5))
-        return replace(
-            model, changes=(*model.changes, change), converged=change < TOLERANCE and not seek_loci
-        )
+        return join(kept), residuals, counts.rates(_samples_at(data, usable))
 
     def _calibrated(self, model: CohortModel, cells: Cells, chain: CohortChain) -> CohortModel:
         self.shift = _expected_shift(cells, chain, self.data.shape)

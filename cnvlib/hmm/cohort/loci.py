@@ -47,13 +47,13 @@ class _Window(NamedTuple):
     cells: Cells | None
 
 
-def find(data: ArrayData, chain: CohortChain, linked: Mask) -> Loci:
+def find(data: ArrayData, chain: CohortChain) -> Loci:
     """Return the common autosomal loci of calibrated data."""
     clustered, inflation = (
         np.zeros((len(chain.copies), data.n_markers), bool),
         np.ones(data.n_markers, np.float32),
     )
-    parts, end = [], int(data.autosomal.sum())
+    parts, end, linked = [], int(data.autosomal.sum()), chain.all_linked()
     if data.n_samples >= LEAST_SAMPLES and end:
         tiles = blocks.by_markers(slice(0, data.n_samples), slice(0, end))
         for windows in blocks.run(_search, chain, tiles, linked, end, label="Common loci"):

@@ -3,7 +3,6 @@ from numpy.typing import NDArray
 
 Floats = NDArray[np.float32]
 
-MAX_TERMS: int
 PANEL_WIDTH: int
 
 def regress(
@@ -28,11 +27,3 @@ def subtract(
     noise: Floats,
     out: Floats,
 ) -> None: ...
-def baf_sums(
-    baf: Floats, inverse_scale: Floats, centres: Floats, scratch: Floats, out: Floats
-) -> None: ...
-def recentre(baf: Floats, centres: Floats, out: Floats) -> None: ...
-def slope_sums(
-    residuals: Floats, baf: Floats, inverse_scale: Floats, bound: Floats, out: Floats
-) -> None: ...
-def remove_slopes(lrr: Floats, baf: Floats, lines: Floats, out: Floats) -> None: ...

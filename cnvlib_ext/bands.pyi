@@ -1,0 +1,13 @@
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float32]
+
+def baf_sums(
+    baf: Floats, inverse_scale: Floats, centres: Floats, scratch: Floats, out: Floats
+) -> None: ...
+def recentre(baf: Floats, centres: Floats, out: Floats) -> None: ...
+def slope_sums(
+    residuals: Floats, baf: Floats, inverse_scale: Floats, bound: Floats, out: Floats
+) -> None: ...
+def remove_slopes(lrr: Floats, baf: Floats, lines: Floats, out: Floats) -> None: ...

@@ -1,0 +1,27 @@
+# Reading a tile whose rows are contiguous, with its columns as the vector lanes.
+
+from cnvlib_ext.simd cimport LANES, load, vec
+
+cdef enum:
+    STRIPE = 512  # columns whose terms stay in the first cache
+    PANEL = 8  # vectors read from each row at a time, to use whole cache lines
+
+
+cdef inline int check_rows(const float[:, :] values) except -1:
+    if values.shape[1] > 1 and values.strides[1] != sizeof(float):
+        raise ValueError("each row must be contiguous")
+    return 0
+
+
+cdef inline Py_ssize_t vectors_in(Py_ssize_t stripe, Py_ssize_t columns) noexcept nogil:
+    return (min(columns - stripe * STRIPE, <Py_ssize_t>STRIPE) + LANES - 1) // LANES
+
+
+cdef inline void gather(const float[:, :] values, Py_ssize_t first, vec *panel) noexcept nogil:
+    """Copy PANEL vectors of columns, so that each one's rows lie together."""
+    cdef Py_ssize_t n = values.shape[0], i, part, column
+    for i in range(n):
+        for part in range(PANEL):
+            column = first + part * LANES
+            if column < values.shape[1]:
+                panel[part * n + i] = load(&values[i, column], values.shape[1] - column)
