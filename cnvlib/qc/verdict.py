@@ -4,7 +4,6 @@ import numpy as np
 import pandas as pd
 
 from cnvlib import blocks
-from cnvlib.calls import directions
 from cnvlib.data import ArrayData
 from cnvlib.qc import metrics, sex
 
@@ -131,8 +130,8 @@ def table(data: ArrayData, calls: pd.DataFrame | None = None) -> pd.DataFrame:
     found = samples[[name for name in COLUMNS if name in samples]]
     if calls is None:
         return found
-    rows, change = found.index.get_indexer(calls["sample"]), directions(calls)
-    kinds = {"n_calls": True, "n_losses": change < 0, "n_gains": change > 0}
+    rows, kind = found.index.get_indexer(calls["sample"]), np.asarray(calls["kind"])
+    kinds = {"n_calls": True, "n_losses": kind == "loss", "n_gains": kind == "gain"}
     return found.assign(
         **{
             name: np.bincount(rows[chosen & (rows >= 0)], minlength=len(found))
