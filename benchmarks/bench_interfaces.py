@@ -4,19 +4,27 @@ Small is 30 samples by 10,000 markers; large is 300 by 100,000, which is 100 tim
 are simulated, with trios, and functions of probes get a fifth of the samples. Each function is
 timed once, on one thread, after a first use on the small input; one that computes on access is
 read whole, and a plot is saved. The figure is the large time, and the small one stands beside the
-name. The benchmark fails if a public function is missing from it, apart from ``io.read_cdf``, for
-which there is no simulator.
+name. The benchmark fails if a public function is missing from it.
+
+Three functions do what a library can do alone, or go back to signal that calling has been through.
+Each is set against that bare work on the large input, best of three: ``pyarrow.csv.write_csv`` of
+the same files, parsing the FASTA file and doing nothing with it, and ``hmm.call``.
 """
 
 import inspect
+import struct
 import warnings
 from collections.abc import Callable, Iterator
+from functools import partial
 from importlib import import_module
 from pathlib import Path
 from typing import Any
 
+import needletail
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.csv as arrow_csv
 
 import cnvlib
 from benchmarks.harness import Figure, Options, in_new_process, seconds
@@ -41,12 +49,14 @@ Calls = dict[str, tuple[Any, ...]]  # a function's arguments; a last dict holds 
 
 def run(options: Options) -> Iterator[Figure]:
     sizes = [(30, 10_000), (options.size(300, 30), options.size(100_000, 10_000))]
-    (small, large), peak = in_new_process(_timed, options.scratch, sizes)
-    if untimed := _public() - set(large) - {"io.read_cdf"}:
+    (small, large, ratios), peak = in_new_process(_timed, options.scratch, sizes)
+    if untimed := _public() - set(large):
         raise RuntimeError(f"Not timed: {sorted(untimed)}")
     for name in sorted(large):
         yield Figure(f"``{name}`` (small: {1000 * small[name]:,.0f} ms)", 1000 * large[name], "ms")
     yield Figure("Peak memory over all of them", peak, "GB")
+    for name, ratio in ratios.items():
+        yield Figure(f"``{name}``: speed against the bare work", ratio, "times", at_least=0.5)
 
 
 def _public() -> set[str]:
@@ -70,7 +80,25 @@ def _timed(scratch: Path, sizes: list[tuple[int, int]]) -> list[dict[str, float]
             rounds.append(
                 {name: seconds(_work(name, call, folder), 1) for name, call in calls.items()}
             )
-    return rounds[1:]
+        return [*rounds[1:], _against_bare(calls, folder)]
+
+
+def _against_bare(calls: Calls, folder: Path) -> dict[str, float]:
+    data, fasta = calls["io.write_signal"][0], calls["io.with_gc"][1]
+    bare = {
+        "io.write_signal": partial(_write_csvs, data, folder / "signal"),
+        "io.with_gc": lambda: [len(r.seq) for r in needletail.parse_fastx_file(str(fasta))],
+        "segments.genotype": _work("hmm.call", calls["hmm.call"], folder),
+    }
+    return {name: seconds(bare[name]) / seconds(_work(name, calls[name], folder)) for name in bare}
+
+
+def _write_csvs(data: ArrayData, folder: Path) -> None:
+    sites = {name: pa.array(data.values(name)) for name in ("marker", "chrom", "pos")}
+    style = arrow_csv.WriteOptions(delimiter="\t", quoting_style="none")
+    for sample, lrr, baf in zip(*map(data.values, ("sample", "lrr", "baf")), strict=True):
+        table = pa.table(sites | {"lrr": lrr, "baf": baf})
+        arrow_csv.write_csv(table, folder / f"{sample}.txt", style)
 
 
 def _work(name: str, call: tuple[Any, ...], folder: Path) -> Callable[[], None]:
@@ -107,8 +135,10 @@ def _signal_calls(folder: Path, n_samples: int, n_markers: int) -> Calls:
     trio = related.data, related.calls, kin.pedigree
     inherited, transmitted = family.inheritance(*trio), family.transmissions(*trio)
     pairs = kin.pedigree.rename(columns={"father": "sample_a", "mother": "sample_b"})
-    call, mosaic = calls.iloc[0], calls.head(1).assign(start=0, end=10**7, fraction=0.2)
-    return _file_calls(folder, study, kin.pedigree) | {
+    mosaic = calls.head(1).assign(start=0, end=10**7, fraction=0.2)
+    others = _file_calls(folder, study, kin.pedigree)
+    others |= _plot_calls(folder, study, related.data, kin.pedigree)
+    return others | {
         "analyze": (plain, {"phenotype": "case"}),
         "Study.save": (study, folder / "study"),
         "Study.load": (folder / "study",),
@@ -168,12 +198,20 @@ def _signal_calls(folder: Path, n_samples: int, n_markers: int) -> Calls:
         "simulate.plant": (plain, truth),
         "simulate.plant_mosaics": (plain, mosaic),
         "simulate.trios": (plain,),
+    }
+
+
+def _plot_calls(
+    folder: Path, study: cnvlib.Study, related: ArrayData, pedigree: pd.DataFrame
+) -> Calls:
+    data, calls, hits, call = study.data, study.calls, study.associations, study.calls.iloc[0]
+    return {
         **{f"plot.{n}": (study.qc,) for n in ("batches", "quality", "sex")},
         **{f"plot.{n}": (data, call) for n in ("call", "clusters", "heatmap")},
         **{f"plot.{n}": (hits,) for n in ("manhattan", "qq")},
         "plot.family": (
-            related.data,
-            list(kin.pedigree.iloc[0][["father", "mother", "sample"]]),
+            related,
+            list(pedigree.iloc[0][["father", "mother", "sample"]]),
             call,
         ),
         "plot.frequency": (data, calls),
@@ -205,7 +243,7 @@ def _file_calls(folder: Path, study: cnvlib.Study, pedigree: pd.DataFrame) -> Ca
         "io.write_pfb": (data, folder / "chip.pfb"),
         "io.write_plink_cnv": (calls, folder / "plink", {"data": data}),
         "io.write_rawcnv": (calls, folder / "calls.rawcnv"),
-        "io.write_signal": (data, folder / "signal"),
+        "io.write_signal": (data, folder / "signal", {"overwrite": True}),
         "io.write_table": (study.associations, folder / "hits.tsv"),
         "io.write_vcf": (calls, folder / "calls.vcf"),
         "io.write_zarr": (
@@ -244,6 +282,7 @@ def _probe_calls(folder: Path, n_samples: int, n_markers: int) -> Calls:
         "io.read_probe_tab": (scans.probe_tabs[0],),
         "io.read_cel": (scans.cels, {"design": design}),
         "io.read_cel_grid": (scans.cels[0],),
+        "io.read_cdf": (_cdf(folder / "chip.CDF", n_markers),),
         "hybridization.fit": (data,),
         "hybridization.fit_probes": probes,
         "hybridization.concentrations": (data, model),
@@ -251,3 +290,15 @@ def _probe_calls(folder: Path, n_samples: int, n_markers: int) -> Calls:
         **{f"plot.{n}": (fitted, *probes) for n in ("langmuir", "probe_fit")},
         **{f"plot.{n}": (model,) for n in ("position_weights", "stacking")},
     }
+
+
+def _cdf(path: Path, n_sets: int) -> Path:
+    """Write a binary CDF in which each probeset has two blocks of 12 cells, as on Mapping 250K."""
+    side = int(np.sqrt(24 * n_sets)) + 1
+    head = struct.pack("<iiHHIIi", 67, 1, side, side, n_sets, 0, 0)
+    names = np.char.add("SNP_A-", np.arange(n_sets).astype(str)).astype("S64").tobytes()
+    cells = (struct.pack("<iHHicc", k // 2, k, 0, 0, b"ACGT"[k % 4 :][:1], b"T") for k in range(12))
+    unit = struct.pack("<7xI9x", 2) + 2 * (struct.pack("<4xI74x", 12) + b"".join(cells))
+    offsets = len(head) + len(names) + 4 * n_sets + len(unit) * np.arange(n_sets)
+    path.write_bytes(head + names + offsets.astype("<u4").tobytes() + unit * n_sets)
+    return path

@@ -99,6 +99,15 @@ def _layouts(
     table = _save(folder / "full.txt", [*header, *chain(*headings)], [*place, *chain(*cells)])
     yield "Full Data Table", [table], pfb, ("\t", 0)
     yield "Final Report", [_report(folder / "report.txt", sites, n_samples, rng)], {}, ("\t", 2)
+    by_marker = [
+        np.tile(ids, len(sites)),
+        *(column.repeat(n_samples) for column in place),
+        "A",
+        "G",
+    ]
+    signal = [values.T.ravel() for values in (baf, baf, baf, lrr)]
+    report = _save(folder / "long.txt", [_REPORT_HEADER.rstrip()], by_marker + signal)
+    yield "Final Report, grouped by marker", [report], {}, ("\t", 2)
     rows = np.char.add(np.repeat(sites["Name"].to_numpy(str), 2), ["-A", "-B"] * len(sites))
     amounts = rng.uniform(300, 3000, (n_samples, len(rows))).round(5)
     yield (

@@ -66,3 +66,10 @@ def test_refusals():
         evaluate.matches(TRUTH, TRUTH, rule="any")
     with pytest.raises(InputError, match="copy_number"):
         evaluate.matches(TRUTH.drop(columns="copy_number"), TRUTH)
+
+
+@pytest.mark.parametrize("nobody", ["0", "-9", "NA", " ", None, 0.0])
+def test_a_child_with_an_unnamed_parent_is_no_trio(nobody):
+    calls = pd.DataFrame({"sample": ["c"], "chrom": "1", "start": 0, "end": 9, "copy_number": 1})
+    pedigree = pd.DataFrame({"sample": ["c"], "father": ["f"], "mother": [nobody]})
+    assert np.isnan(evaluate.mendelian_consistency(calls, pedigree))

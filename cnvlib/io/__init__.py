@@ -17,7 +17,7 @@ from cnvlib.io.rawcnv import write_rawcnv
 from cnvlib.io.sheets import read_pedigree, read_samples
 from cnvlib.io.signal import read_signal
 from cnvlib.io.tables import write_table
-from cnvlib.io.vcf import write_vcf
+from cnvlib.io.vcf_calls import write_vcf
 from cnvlib.io.zarr import open_zarr, write_zarr
 
 __all__ = [

@@ -1,27 +1,18 @@
-"""VCF: signal in from FORMAT ``LRR`` and ``BAF``; calls out as structural variants."""
+"""Signal in VCF, from FORMAT ``LRR`` and ``BAF``."""
 
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import groupby
 from pathlib import Path
-from typing import Any
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from cnvlib import genome
-from cnvlib._version import __version__
-from cnvlib.data import ArrayData
 from cnvlib.errors import InputError
 from cnvlib.io._blocks import Block, chosen_variables
-from cnvlib.io._calls import for_writing, sequence_names
 from cnvlib.io._fields import FLOAT, INTEGER, LABEL, TEXT, first_non_number
 from cnvlib.io._finding import find_table
-from cnvlib.io._writing import require_plain, write_line, writing
-from cnvlib.saving import FilePath
 from cnvlib.tiles import Floats
 
 MAGIC = (b"##fileformat=VCF", b"\xef\xbb\xbf##fileformat=VCF")
@@ -32,19 +23,7 @@ _CHR1_LENGTHS = {"247249719": "hg18", "249250621": "hg19", "248956422": "hg38"}
 _SITE = {"chrom": (0, LABEL), "pos": (1, INTEGER), "name": (2, TEXT), "ref": (3, TEXT)}
 _SITE |= {"alt": (4, TEXT), "filter": (6, TEXT), "format": (8, LABEL)}
 
-_DEFINITIONS = """\
-##ALT=<ID=DEL,Description="Fewer copies than the sample's ploidy">
-##ALT=<ID=DUP,Description="More copies than the sample's ploidy">
-##INFO=<ID=END,Number=1,Type=Integer,Description="Position of the last marker">
-##INFO=<ID=SVTYPE,Number=1,Type=String,Description="Type of structural variant">
-##INFO=<ID=SVLEN,Number=.,Type=Integer,Description="Difference in length between ALT and REF">
-##INFO=<ID=IMPRECISE,Number=0,Type=Flag,Description="The bounds are those of the markers">
-##FORMAT=<ID=GT,Number=1,Type=String,Description="Genotype; 0/0 without a call of these bounds">
-##FORMAT=<ID=CN,Number=1,Type=Integer,Description="Copy number">
-##FORMAT=<ID=NM,Number=1,Type=Integer,Description="Markers in the call">
-##FORMAT=<ID=CONF,Number=1,Type=Float,Description="Confidence of the call">
-"""
-_FIXED = ("#CHROM", "POS", "ID", "REF", "ALT", "QUAL", "FILTER", "INFO", "FORMAT")
+FIXED = ("#CHROM", "POS", "ID", "REF", "ALT", "QUAL", "FILTER", "INFO", "FORMAT")
 
 
 @dataclass(frozen=True)
@@ -59,12 +38,12 @@ class Vcf:
     def blocks(self, coordinates: bool) -> Iterator[Block]:
         """Yield runs of records, for all samples."""
         table = find_table(self.path, "a line '#CHROM POS ID ...'", _is_header)
-        samples = pa.array(table.header[len(_FIXED) :], TEXT)
+        samples = pa.array(table.header[len(FIXED) :], TEXT)
         tags, build = described(self.path, "\n".join(table.preamble), len(samples))
         require_last_block(self.path)
         if not table.ends_with_line():
             raise InputError(f"{self.path}: truncated at its last record. Copy it again.")
-        cells = {str(index): (index, TEXT) for index in range(len(_FIXED), len(table.header))}
+        cells = {str(index): (index, TEXT) for index in range(len(FIXED), len(table.header))}
         for batch in table.batches(_SITE | cells, filled=["name"]):
             passed = pc.is_in(batch["filter"], pa.array([".", "PASS"]))
             live = batch if pc.all(passed).as_py() else batch.filter(passed)
@@ -99,7 +78,7 @@ class Vcf:
 
 
 def _is_header(fields: list[str]) -> bool:
-    return tuple(fields[:8]) == _FIXED[:8]
+    return tuple(fields[:8]) == FIXED[:8]
 
 
 def _names(batch: pa.Table) -> pa.ChunkedArray:
@@ -126,52 +105,3 @@ def require_last_block(path: Path) -> None:
         file.seek(max(path.stat().st_size - 28, 0))
         if blocked and not file.read().endswith(b"\x03" + bytes(9)):
             raise InputError(f"{path}: truncated: it lacks bgzip's last block. Copy it again.")
-
-
-def write_vcf(
-    calls: pd.DataFrame, path: FilePath, *, data: ArrayData | None = None, prefix: str = ""
-) -> None:
-    """Write calls as VCF 4.2: a ``<DEL>`` or ``<DUP>`` record for each distinct interval.
-
-    Carriers have ``GT``, ``CN``, ``NM`` (markers) and ``CONF``. With `data`, every one of its
-    samples has a column, and the header names the build. `prefix` may be "chr".
-    """
-    calls = for_writing(calls)
-    samples = pd.Index(calls["sample"].unique() if data is None else data.values("sample"))
-    require_plain(samples, "sample")
-    column = (
-        samples.get_indexer(calls["sample"])
-        if data is None
-        else data.sample_indices(calls["sample"])
-    )
-    calls = calls.assign(column=column, contig=sequence_names(calls["chrom"], prefix))
-    contigs = sorted(set(calls["contig"]), key=lambda c: genome.chromosome_key(c[len(prefix) :]))
-    calls["rank"] = pd.Index(contigs).get_indexer(calls["contig"])
-    header = ["##fileformat=VCFv4.2", f"##source=cnvlib {__version__}"]
-    if data is not None and data.build:
-        require_plain([data.build], "build")
-        header.append(f"##reference={data.build}")
-    header += [f"##contig=<ID={contig}>" for contig in contigs]
-    ordered = calls.sort_values(["rank", "start", "end", "kind"]).itertuples()
-    with writing(path) as file:
-        file.write(("\n".join(header) + "\n" + _DEFINITIONS).encode())
-        write_line(file, [*_FIXED, *samples] if len(samples) else _FIXED[:-1])
-        for _, carriers in groupby(ordered, lambda c: (c.rank, c.start, c.end, c.kind)):
-            write_line(file, _record(list(carriers), len(samples)))
-
-
-def _record(carriers: list[Any], n_samples: int) -> list[object]:
-    call, cells = carriers[0], ["0/0"] * n_samples
-    for carrier in carriers:
-        change = abs(carrier.copy_number - carrier.ploidy)
-        both = "1/1" if carrier.copy_number == 0 else "./1"
-        genotype = "1" if carrier.ploidy == 1 else "0/1" if change == 1 else both
-        numbers = (carrier.copy_number, carrier.n_markers, carrier.confidence)
-        cells[carrier.column] = ":".join(
-            [genotype, *("." if pd.isna(n) else f"{n:g}" for n in numbers)]
-        )
-    kind, sign = ("DEL", -1) if call.kind == "loss" else ("DUP", 1)
-    info = f"IMPRECISE;SVTYPE={kind};END={call.end};SVLEN={sign * (call.end - call.start)}"
-    # POS is the base before the event.
-    site = [call.contig, max(call.start, 1), ".", "N", f"<{kind}>", ".", "PASS", info]
-    return [*site, "GT:CN:NM:CONF", *cells]

@@ -223,3 +223,22 @@ def test_firth_effects_equal_plink2s(tmp_path):
     ours = assoc.scan(data, "case", covariates="age", terms="loss", firth_below=2)
     assert_allclose(ours["beta"], np.log(theirs["OR"]), atol=1e-3)
     assert_allclose(ours["se"], theirs["LOG(OR)_SE"], rtol=2e-3)
+
+
+def test_none_is_a_level_of_a_covariate_and_a_missing_number():
+    rng = np.random.default_rng(0)
+    data = study(
+        soft_carriers(rng, 300, [0.2]),
+        case=rng.integers(2, size=300),
+        drug=rng.choice(["none", "statin"], 300),
+        age=["None", *rng.integers(20, 80, 299).astype(str)],
+    )
+    hits = assoc.scan(data, "case", covariates=["drug", "age"])
+    assert hits.attrs["left_out"] == {"missing age": 1}
+    assert hits.attrs["covariates"] == ["drug=statin", "age"]
+
+
+def test_a_lone_letter_does_not_tell_the_controls():
+    data = study(np.zeros((4, 1), np.float32), group=list("MFMF"))
+    with pytest.raises(InputError, match="unclear which are the cases"):
+        assoc.scan(data, "group")

@@ -1,5 +1,7 @@
 """Marker tables, regions, genes and GC content."""
 
+import gzip
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -135,3 +137,14 @@ def test_gc_equals_a_count_of_letters(save, monkeypatch):
     np.testing.assert_allclose(found, [*expected, np.nan], rtol=1e-6)
     with pytest.raises(InputError, match="another build"):
         io.with_gc(ArrayData.from_arrays(markers=markers.assign(chrom=2), samples=samples), fasta)
+
+
+def test_gc_from_gzip_and_on_the_pseudoautosomal_part_of_x(tmp_path):
+    packed = gzip.compress(b">chrX\n" + b"GGCA\r\n" * 5000)
+    markers = pd.DataFrame({"name": ["a", "b"], "chrom": ["X", "XY"], "pos": [19_000, 50]})
+    data = ArrayData.from_arrays(markers=markers, samples=pd.DataFrame({"sample": ["s"]}))
+    (path := tmp_path / "genome.fa.gz").write_bytes(packed)
+    assert io.with_gc(data, path, window=40).values("gc").tolist() == [0.75, 0.75]
+    path.write_bytes(packed[:-20])
+    with pytest.raises(InputError, match="cannot be read as FASTA"):
+        io.with_gc(data, path)

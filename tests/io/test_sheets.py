@@ -138,3 +138,23 @@ def test_unmatched_ids_are_reported_from_both_sides(cohort, sheet):
     assert data.left_out == {"sheet rows without signal": 1}
     with pytest.raises(InputError, match=r"No sample of the signal \('007'.*\('p', 'q'\)"):
         io.read_signal(signal, samples=pd.DataFrame({"sample": ["p", "q"]}))
+
+
+def test_an_accent_far_down_a_latin_1_sheet_is_kept(tmp_path):
+    names = [*(f"sample{k}" for k in range(5000)), "José"]
+    (path := tmp_path / "sheet.csv").write_bytes(
+        b"sample,age\n" + "".join(f"{name},40\n" for name in names).encode("cp1252")
+    )
+    assert io.read_samples(path)["sample"].tolist() == names
+
+
+def test_none_is_a_category_but_no_number_or_parent(tmp_path):
+    (path := tmp_path / "sheet.csv").write_text(
+        "sample,drug,age,father,mother\na,None,None,None,-9\nb,statin,40,a,0\n"
+    )
+    sheet = io.read_samples(path)
+    assert sheet["drug"].tolist() == ["None", "statin"]
+    assert sheet[["age", "father", "mother"]].isna().to_numpy().tolist() == [
+        [True, True, True],
+        [False, False, True],
+    ]

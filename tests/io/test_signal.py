@@ -1,3 +1,5 @@
+import gzip
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -250,3 +252,19 @@ def test_a_final_report_cut_at_a_line_end(cohort):
 def test_nothing_to_read(tmp_path, name):
     with pytest.raises(InputError, match=r"no such file|has no files"):
         io.read_signal(tmp_path / name)
+
+
+def test_a_folder_that_is_taken_is_refused_before_any_signal_is_parsed(cohort, tmp_path):
+    (taken := tmp_path / "taken").mkdir()
+    (taken / "notes.txt").write_text("mine")
+    path = cohort.save(cohort.wide().assign(Position="broken"))
+    with pytest.raises(InputError, match="not a store"):
+        io.read_signal(path, store=taken)
+
+
+def test_content_decides_the_compression(cohort):
+    plain = cohort.save(cohort.wide(), "unpacked.txt.gz")
+    packed = plain.with_name("packed.txt")
+    packed.write_bytes(gzip.compress(plain.read_bytes()))
+    for path in (plain, packed):
+        cohort.check(io.read_signal(path))

@@ -3,6 +3,7 @@
 import os
 import shutil
 import subprocess
+from io import BytesIO
 from pathlib import Path
 
 import numpy as np
@@ -13,8 +14,9 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 from support import by_tile_only
 
-from cnvlib import ArrayData, InputError, io
+from cnvlib import ArrayData, InputError, blocks, io, simulate
 from cnvlib.errors import LeftOutWarning
+from cnvlib.io._writing import write_rows
 
 CORE = ["sample", "chrom", "start", "end", "copy_number"]
 NAMES = st.from_regex(r"[0-9A-Z][0-9A-Z_.@é-]{0,6}[0-9]", fullmatch=True)
@@ -245,3 +247,20 @@ def test_a_failure_leaves_the_old_files(data, tmp_path, monkeypatch):
     assert {path.name: path.read_text() for path in (tmp_path / "out").iterdir()} == {
         "set.cnv": "old"
     }
+
+
+@given(arrays(np.float32, st.tuples(st.integers(0, 4), st.integers(1, 3))))
+def test_any_float_is_written_so_that_it_comes_back(values):
+    file = BytesIO()
+    write_rows(file, [np.arange(len(values)), values])
+    rows = [line.split("\t")[1:] for line in file.getvalue().decode().splitlines()]
+    np.testing.assert_array_equal(np.array(rows, np.float32).reshape(values.shape), values)
+
+
+def test_a_rerun_with_a_workdir_writes_the_files_again(tmp_path):
+    data = simulate.cohort(2, 100, rng=0).data
+    with blocks.using(workdir=tmp_path / "work"):
+        for _ in range(2):
+            paths = io.write_signal(data, tmp_path / "signal")
+            assert all(path.is_file() for path in paths)
+            shutil.rmtree(tmp_path / "signal")

@@ -5,7 +5,8 @@ import pandas as pd
 import pytest
 from support import by_tile_only, process_pool
 
-from cnvlib import ArrayData, analyze, evaluate, hmm, hybridization, io, simulate
+import cnvlib
+from cnvlib import ArrayData, analyze, evaluate, hmm, hybridization, io, qc, simulate
 from cnvlib.errors import InputError
 from cnvlib.pipeline import recipe
 from cnvlib.simulate.probes import scans
@@ -156,3 +157,12 @@ def test_the_pool_may_be_cel_files(tmp_path):
     np.testing.assert_array_equal(study.data.values("raw_cn"), expected.data.values("raw_cn"))
     with pytest.raises(InputError, match="its own pool"):
         analyze(data, reference=study.reference, pool=pool)
+
+
+def test_calibrated_data_can_go_through_another_model_stage_by_stage():
+    data = simulate.cohort(6, 3000, rng=0).data
+    again, first = (
+        qc.judge(hmm.probabilities(start, hmm.PennCNVModel()))
+        for start in (cnvlib.analyze(data).data, data)
+    )
+    pd.testing.assert_frame_equal(qc.table(again), qc.table(first))
