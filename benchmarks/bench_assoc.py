@@ -23,7 +23,8 @@ import pandas as pd
 from scipy.special import expit
 
 import cnvlib
-from benchmarks.harness import Figure, Options, read_cohort
+from benchmarks.harness import Figure, Options
+from benchmarks.real import read_cohort
 from cnvlib import ArrayData, assoc, calls, simulate
 
 SPACING = 20  # markers from one locus to the next

@@ -3,9 +3,8 @@
 One thread, 3,021 samples, 10 covariates and a null phenotype. Every sample has a probability above
 0 at every marker, and 1% to 30% are carriers, so nothing is skipped as sparse. ``plink2 --glm``
 gets the same values as dosages in its own format; ``cc-residualize`` runs in single precision.
-cnvlib's time is that of the whole call, from
-the null model to the table. The last figures scan a simulated study's sparse posteriors, with the
-search for relatives and ancestry.
+cnvlib's time is that of the whole call, from the null model to the table. The last figure scans a
+simulated study's sparse posteriors, with the search for relatives and ancestry.
 """
 
 import shutil

@@ -48,7 +48,6 @@ def run(options: Options) -> Iterator[Figure]:
 
 def _same_as_penncnv(planted: referee.Planted, peer: Path) -> Figure:
     ours, theirs = cnvlib.analyze(planted.data, method="penncnv").calls, io.read_calls(peer)
-    theirs["sample"] = theirs["sample"].str.removesuffix(".txt")
     both = ours.merge(theirs, on=["sample", "chrom", "start", "end", "copy_number"])
     share = len(both) / (len(ours) + len(theirs) - len(both))
     return Figure("Calls of method 'penncnv' that equal PennCNV's", share, at_least=0.97)

@@ -31,10 +31,10 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from scipy.stats import mannwhitneyu
 
 import cnvlib
-from benchmarks.harness import Figure, Options
+from benchmarks.harness import Figure, Options, area_under_roc
+from benchmarks.real import read_summaries
 from cnvlib import ArrayData, evaluate, hybridization, io
 from cnvlib.hybridization import training
 from cnvlib.hybridization.probes import Probes
@@ -97,14 +97,8 @@ def published_energies_r(folder: Path) -> float:
     return sets.corr()["observed"].xs("predicted", level=1)[brightest].mean()
 
 
-def _summaries(shared: Path, name: str) -> ArrayData:
-    folder = shared / "data" / "cohorts" / name
-    tables = {"markers": folder / "markers.tsv.gz", "samples": folder / "samples.tsv"}
-    return io.read_signal(folder / "summary.txt.gz", build="hg18", **tables)
-
-
 def _chromosome_x(shared: Path, n_folds: int) -> Iterator[Figure]:
-    data = _summaries(shared, "snp6_hapmap47")
+    data = read_summaries(shared, "snp6_hapmap47")
     female, fold = data.values("sex") == "female", np.arange(data.n_samples) % n_folds
     data, loci = data.drop("sex"), data.values("chrom") == "X"
     for (method, label), least in zip(METHODS.items(), (0.955, 0.970), strict=True):
@@ -115,14 +109,14 @@ def _chromosome_x(shared: Path, n_folds: int) -> Iterator[Figure]:
             raw_cn[fold == k] = held.data.values("raw_cn")
         kept = loci & ~held.data.values("pseudoautosomal")
         two, one = (raw_cn[sex][:, kept].ravel() for sex in (female, ~female))
-        auc = mannwhitneyu(two, one).statistic / (len(two) * len(one))
+        auc = area_under_roc(two, one)
         yield Figure(f"chrX, {label}: single-locus AUC", auc, at_least=least)
         yield Figure(f"chrX, {label}: variance in females", np.var(2 * two / np.median(two)))
         yield Figure(f"chrX, {label}: variance in males", np.var(one / np.median(one)))
 
 
 def _common_deletion(shared: Path) -> Iterator[Figure]:
-    data = _summaries(shared, "snp6_hapmap180")
+    data = read_summaries(shared, "snp6_hapmap180")
     trios = io.read_pedigree(shared / "data" / "cohorts" / "snp6_hapmap180" / "pedigree.tsv")
     rows = np.arange(data.n_samples)
     in_order = 3 * rows // len(rows)

@@ -15,7 +15,8 @@ from scipy.stats import chi2
 
 import cnvlib
 from benchmarks import referee
-from benchmarks.harness import Figure, Options, read_cohort
+from benchmarks.harness import Figure, Options
+from benchmarks.real import read_cohort, read_trio
 from cnvlib import evaluate, io
 
 
@@ -26,14 +27,8 @@ def run(options: Options) -> Iterator[Figure]:
 
 
 def trio(shared: Path) -> Iterator[Figure]:
-    folder = shared / "data" / "trio"
-    files = [f"{who}.txt" for who in ("father", "mother", "offspring")]
-    data = io.read_signal(
-        [folder / f"{file}.gz" for file in files], markers=folder / "example.pfb.gz"
-    )
-    theirs = io.read_calls(folder / "expected" / "single.rawcnv")
-    names = dict(zip((file[:-4] for file in files), data.values("sample"), strict=True))
-    theirs["sample"] = theirs["sample"].str.removesuffix(".txt").map(names)
+    data = read_trio(shared)
+    theirs = io.read_calls(shared / "data" / "trio" / "expected" / "single.rawcnv", data=data)
     ours = cnvlib.analyze(data, method="penncnv").calls.query("chrom != 'X'")
     both = ours.merge(theirs, "outer", ["sample", "chrom", "start", "end", "copy_number"])
     error = (both["confidence_x"] - both["confidence_y"]).abs()

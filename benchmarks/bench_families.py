@@ -21,8 +21,9 @@ import pandas as pd
 
 import cnvlib
 from benchmarks.bench_mosaics import clean_samples
-from benchmarks.harness import Figure, Options, read_cohort
-from cnvlib import evaluate, family, io, simulate
+from benchmarks.harness import Figure, Options
+from benchmarks.real import read_cohort, read_trio
+from cnvlib import evaluate, family, simulate
 
 TRIO = pd.DataFrame({"sample": ["99HI0700A"], "father": ["99HI0698C"], "mother": ["99HI0697A"]})
 DOUBTFUL = TRIO[["sample"]].assign(chrom="11", start=47_410_751, end=47_465_333, copy_number=3)
@@ -36,9 +37,8 @@ LOCI = [
 ]
 
 
-def _real_trio(folder: Path) -> Iterator[Figure]:
-    files = [folder / f"{member}.txt.gz" for member in ("father", "mother", "offspring")]
-    data = io.read_signal(files, markers=folder / "example.pfb.gz")
+def _real_trio(shared: Path) -> Iterator[Figure]:
+    data = read_trio(shared)
     for method in ("cohort", "penncnv"):
         study = cnvlib.analyze(data, method=method)
         missed = DOUBTFUL[~evaluate.matched(DOUBTFUL, study.calls)]
@@ -116,5 +116,5 @@ def _hapmap(shared: Path) -> Iterator[Figure]:
 def run(options: Options) -> Iterator[Figure]:
     if options.shared is not None:
         yield from _hapmap(options.shared)
-        yield from _real_trio(options.shared / "data" / "trio")
+        yield from _real_trio(options.shared)
         yield from _simulated(options)

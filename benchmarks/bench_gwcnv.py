@@ -11,9 +11,9 @@ ones are those of ``simulate.plant``, -0.45 for one copy.
 Three methods are compared: the default; GWCNV; and Fisher's test on calls under PennCNV's model.
 The last two get each sample's median and SD from before the planting, since a whole genome's would
 not feel it. The measured column is the default's; *true copies* is its test without any noise.
-As in the paper, 0 and 1 copies are tested apart, and each
-marker of a deletion counts as one test; a marker that cannot be tested counts as p = 1. The
-default's power should reach GWCNV's less two standard errors of their difference over loci.
+As in the paper, 0 and 1 copies are tested apart, and each marker of a deletion counts as one test;
+a marker that cannot be tested counts as p = 1. The default's power should reach GWCNV's less two
+standard errors of their difference over loci.
 It does not for 0 copies at the paper's shifts, and neither does the test on the true copies: GWCNV
 gives one-copy carriers some probability of 0 copies, so its test draws on their signal too.
 ``python -m benchmarks.bench_gwcnv SHARED FILE.png`` draws the QQ plots and ROC curves.
@@ -31,7 +31,8 @@ from scipy import stats
 from scipy.special import expit, logit
 
 import cnvlib
-from benchmarks.harness import Figure, Options, read_cohort
+from benchmarks.harness import Figure, Options, area_under_roc
+from benchmarks.real import read_cohort
 from cnvlib import ArrayData, assoc, calls, hmm, qc, simulate
 
 RISKS = (3.0, 1.8, 1.5, 1.2)
@@ -167,11 +168,7 @@ def _figures(result: Trial, risk: float, shifts: str) -> Iterator[Figure]:
             means = {method: own[np.isin(locus, loci)].mean() for method, own in scores.items()}
             yield _compared(f"{cell}: mean -log10 p, {size} deletions", means)
         if risk == 1.8:
-            pairs = {method: roc_scores(result, method, term) for method in METHODS}
-            areas = {
-                m: stats.mannwhitneyu(a, b).statistic / (len(a) * len(b))
-                for m, (a, b) in pairs.items()
-            }
+            areas = {m: area_under_roc(*roc_scores(result, m, term)) for m in METHODS}
             yield _compared(f"{cell}: area under the ROC curve", areas)
 
 

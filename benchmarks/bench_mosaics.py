@@ -19,7 +19,8 @@ import numpy as np
 import pandas as pd
 
 import cnvlib
-from benchmarks.harness import Figure, Options, read_cohort
+from benchmarks.harness import Figure, Options
+from benchmarks.real import read_cohort
 from cnvlib import ArrayData, evaluate, hmm, mosaic, simulate
 
 KINDS = np.array(["loss", "gain", "neutral"])

@@ -11,9 +11,7 @@ from multiprocessing import get_context
 from pathlib import Path
 from typing import Any
 
-import pandas as pd
-
-from cnvlib import ArrayData
+import numpy as np
 
 
 @dataclass(frozen=True)
@@ -73,13 +71,8 @@ def in_new_process(function: Callable[..., Any], *arguments: Any) -> tuple[Any, 
         return pool.submit(_with_peak, function, *arguments).result()
 
 
-def read_cohort(shared: Path, name: str, variables: tuple[str, ...] = ("lrr", "baf")) -> ArrayData:
-    """Return one of the real cohorts, by way of pandas alone."""
-    folder = shared / "data" / "cohorts" / name
-    markers = pd.read_csv(folder / "markers.tsv.gz", sep="\t", dtype={"chrom": str})
-    if "intensity_only" in markers:
-        markers["polymorphic"] = markers.pop("intensity_only") == 0
-    tables = {v: pd.read_csv(folder / f"{v}.tsv.gz", sep="\t", index_col=0) for v in variables}
-    samples = pd.read_csv(folder / "samples.tsv", sep="\t")
-    arrays = {v: table[samples["sample"]].to_numpy().T.copy() for v, table in tables.items()}
-    return ArrayData.from_arrays(markers=markers, samples=samples, **arrays)
+def area_under_roc(higher: np.ndarray, lower: np.ndarray) -> float:
+    """Return the chance that one of `higher` is above one of `lower`."""
+    from scipy.stats import mannwhitneyu
+
+    return mannwhitneyu(higher, lower).statistic / (len(higher) * len(lower))

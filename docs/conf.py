@@ -2,6 +2,8 @@
 
 from pathlib import Path
 
+from docutils.nodes import Node
+from sphinx.application import Sphinx
 from sphinx.util.docutils import SphinxDirective
 
 import cnvlib
@@ -35,7 +37,7 @@ class Variables(SphinxDirective):
     required_arguments = 1
     final_argument_whitespace = True
 
-    def run(self):
+    def run(self) -> list[Node]:
         dims = tuple(self.arguments[0].split())
         rows = [
             (f"``{name}``", spec.dtype, spec.meaning, spec.origin)
@@ -48,7 +50,7 @@ class Variables(SphinxDirective):
 class CallColumns(SphinxDirective):
     """The columns of a table of calls."""
 
-    def run(self):
+    def run(self) -> list[Node]:
         rows = [(f"``{name}``", meaning) for name, meaning in calls.COLUMNS.items()]
         return self.parse_text_to_nodes(_table(("Column", "Meaning"), *rows))
 
@@ -56,7 +58,7 @@ class CallColumns(SphinxDirective):
 class Figures(SphinxDirective):
     """Every page that the benchmarks wrote: accuracy first, then speed."""
 
-    def run(self):
+    def run(self) -> list[Node]:
         self.env.note_reread()
         pages = sorted(FIGURES.glob("*.inc"))
         pages.sort(key=lambda page: not SPEED_WORDS.isdisjoint(page.stem.split("_")))
@@ -65,7 +67,7 @@ class Figures(SphinxDirective):
         return []
 
 
-def setup(app):
+def setup(app: Sphinx) -> None:
     app.add_directive("variables", Variables)
     app.add_directive("call-columns", CallColumns)
     app.add_directive("benchmark-figures", Figures)

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 import support
 
-from benchmarks.harness import read_cohort
+from benchmarks.real import read_cohort
 from cnvlib import ArrayData, InputError, normalize
 from cnvlib.errors import LeftOutWarning
 from cnvlib.normalize import fitting, markers, prior

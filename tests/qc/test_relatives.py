@@ -6,7 +6,7 @@ import pytest
 import support
 from numpy.testing import assert_allclose, assert_array_equal
 
-from benchmarks.harness import read_cohort
+from benchmarks.real import read_cohort
 from cnvlib import ArrayData, InputError, qc
 from cnvlib.qc import relatives
 
