@@ -46,13 +46,13 @@ METHODS = {"cnvhac": "CNVhac", "cohort": "default"}
 
 def run(options: Options) -> Iterator[Figure]:
     if options.shared:
-        yield from _hybridization(options.shared / "data" / "affy")
+        yield from predictions(options.shared / "data" / "affy")
         yield from _chromosome_x(options.shared, options.size(8, 2))
         yield from _common_deletion(options.shared)
     yield from _simulated(options)
 
 
-def _hybridization(folder: Path) -> Iterator[Figure]:
+def predictions(folder: Path) -> Iterator[Figure]:
     probes = pd.read_csv(folder / "yeast" / "probes.tsv.gz", sep="\t")
     sequences, held = probes["sequence"], np.arange(len(probes)) // 500 % 2 == 1
     for name, least in (("wt_IP", 0.76), ("Rpb3_IP", 0.74)):
@@ -64,7 +64,7 @@ def _hybridization(folder: Path) -> Iterator[Figure]:
         full = (sequences.str.len() == 25).to_numpy()
         r = _mismatch_r(probes[full], grid, held[full])
         yield Figure(f"Yeast {name}: held-out r of log(mismatch / perfect match)", r)
-    r = published_energies_r(folder / "u95av2")
+    r = _published_energies_r(folder / "u95av2")
     yield Figure("U95Av2 with published energies: r", r, at_least=0.795, at_most=0.805)
 
 
@@ -82,7 +82,7 @@ def _mismatch_r(pairs: pd.DataFrame, grid: np.ndarray, held: np.ndarray) -> floa
     return np.corrcoef([np.log(v[1] / v[0])[held] for v in (observed, predicted)])[0, 1]
 
 
-def published_energies_r(folder: Path) -> float:
+def _published_energies_r(folder: Path) -> float:
     """Return the mean correlation, within bright probesets, of intensity with Zhang's affinity."""
     table = pd.read_csv(folder / "pdnn-energy-parameter_hg-u95av2.txt", sep="\t")["energy"]
     model = hybridization.HybridizationModel(table[:16].to_numpy(), table[32:56].to_numpy())

@@ -41,11 +41,6 @@ def test_dependencies_are_those_that_the_source_imports():
     assert {distribution(owners[name][0]) for name in others} == set(map(distribution, declared))
 
 
-def test_importing_loads_no_heavy_library():
-    code = "import sys, cnvlib; print(*sorted({'pandas', 'scipy', 'xarray'} & set(sys.modules)))"
-    assert subprocess.check_output([sys.executable, "-c", code], cwd=ROOT, text=True).strip() == ""
-
-
 def test_readme_links_every_page():
     linked = re.findall(r"<docs/([\w-]+)\.rst>", (ROOT / "README.rst").read_text(encoding="utf-8"))
     pages = {path.stem for path in (ROOT / "docs").glob("*.rst")}
@@ -69,3 +64,16 @@ def test_stages_add_only_what_is_declared(scanned, method):
             variable = data.ds.variables[name]
             dtype = "text" if variable.dtype.kind in "OUST" else variable.dtype.name
             assert (name, variable.dims, dtype) == (name, *DECLARED[name][:2])
+
+
+def test_importing_loads_nothing_heavy():
+    script = """
+import sys, cnvlib
+assert not {"numpy", "pandas"} & sys.modules.keys()
+cnvlib.ArrayData
+print(*sorted({"statsmodels", "matplotlib", "dask", "zarr", "xarray"} & sys.modules.keys()))
+"""
+    done = subprocess.run(
+        [sys.executable, "-c", script], capture_output=True, text=True, check=True
+    )
+    assert done.stdout.split() == ["xarray"]

@@ -1,11 +1,11 @@
 from dataclasses import replace
 
 import numpy as np
-import pandas as pd
 import pytest
 import support
+from support import assert_none_missed
 
-from benchmarks.bench_cnvhac import published_energies_r
+from benchmarks.bench_cnvhac import predictions
 from cnvlib import InputError, hybridization
 from cnvlib.errors import LeftOutWarning
 from cnvlib.hybridization import HybridizationModel, training
@@ -133,20 +133,8 @@ def test_bad_probes_are_refused(sequences, intensities, message):
         hybridization.fit_probes(sequences, intensities)
 
 
-@pytest.mark.parametrize(("name", "least"), [("wt_IP", 0.76), ("Rpb3_IP", 0.74)])
-def test_real_hybridization_is_predicted(shared, name, least):
-    probes = pd.read_csv(shared / "data/affy/yeast/probes.tsv.gz", sep="\t")
-    grid = read_cel_grid(shared / f"data/affy/yeast/{name}_chr1.cel")
-    observed, held = grid[probes["pm_y"], probes["pm_x"]], np.arange(len(probes)) // 500 % 2 == 1
-    fitted = hybridization.fit_probes(probes["sequence"][~held], observed[~held])
-    assert (
-        np.corrcoef(np.log([fitted.predict(probes["sequence"][held]), observed[held]]))[0, 1]
-        > least
-    )
-
-
-def test_published_energies_predict_a_real_array(shared):
-    assert published_energies_r(shared / "data/affy/u95av2") == pytest.approx(0.8, abs=0.005)
+def test_real_hybridization_is_predicted(shared):
+    assert_none_missed(predictions(shared / "data/affy"))
 
 
 def test_true_concentrations_come_back_from_exact_intensities(intensities):

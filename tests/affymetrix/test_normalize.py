@@ -7,7 +7,6 @@ from benchmarks.real import read_cohort
 from cnvlib import ArrayData, InputError, normalize
 from cnvlib.errors import LeftOutWarning
 from cnvlib.normalize import fitting, markers, prior
-from cnvlib.robust import row_quantiles
 
 X, Y, LOCUS = slice(1500, 1900), slice(1900, 1950), slice(600, 620)
 
@@ -145,13 +144,6 @@ def test_tiles_and_processes_change_nothing():
         apart = normalize.arrays(support.by_tile_only(data))
     expected = normalize.arrays(data, n_threads=1).values("lrr")
     np.testing.assert_array_equal(apart["lrr"][3:9, [7, 1, 1600]], expected[3:9, [7, 1, 1600]])
-
-
-def test_quantiles_equal_numpy():
-    values = np.random.default_rng(0).random((11, 30), np.float32)
-    values[values < 0.3] = np.nan
-    expected = np.nanquantile(values, [0, 0.25, 0.5, 1], axis=0)
-    np.testing.assert_allclose(row_quantiles(values.T, (0, 0.25, 0.5, 1)), expected, rtol=1e-6)
 
 
 def test_ratios_equal_their_definition(backend):

@@ -1,6 +1,3 @@
-import subprocess
-import sys
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -119,16 +116,3 @@ def test_calls_go_to_coordinates_and_back(data):
     assert np.array(calls.marker_ranges(data, found)).tolist() == [[0, 4, 4], [3, 5, 5]]
     empty = pd.DataFrame({"chrom": ["2", "7"], "start": [100, 0], "end": [199, 999]})
     np.testing.assert_array_equal(*calls.marker_ranges(data, empty))
-
-
-def test_importing_loads_nothing_heavy():
-    script = """
-import sys, cnvlib
-assert not {"numpy", "pandas"} & sys.modules.keys()
-cnvlib.ArrayData
-print(*sorted({"statsmodels", "matplotlib", "dask", "zarr", "xarray"} & sys.modules.keys()))
-"""
-    done = subprocess.run(
-        [sys.executable, "-c", script], capture_output=True, text=True, check=True
-    )
-    assert done.stdout.split() == ["xarray"]

@@ -208,3 +208,10 @@ def test_signal_is_read_by_tile_in_any_process(study):
     with process_pool():
         elsewhere = family.inheritance(by_tile_only(data.drop("p_state")), truth, pedigree)
     pd.testing.assert_frame_equal(elsewhere, family.inheritance(data, truth, pedigree, n_threads=1))
+
+
+def test_a_pedigree_may_use_the_ids_of_the_sheet():
+    data, pedigree, _ = simulate.trios(simulate.cohort(6, 5000, rng=0).data, rng=0)
+    known_as = data.assign(sheet_sample=("sample", "id-" + data.values("sample")))
+    checked = family.check(known_as, "id-" + pedigree[["sample", "father", "mother"]])
+    pd.testing.assert_frame_equal(checked, family.check(data, pedigree))

@@ -1,6 +1,7 @@
 import matplotlib
 import numpy as np
 import pytest
+from support import rebuilt
 
 import cnvlib
 from cnvlib import simulate
@@ -25,10 +26,7 @@ def study(markup):
     carrier = truth[truth["sample"] != "S01"].nlargest(1, "n_markers")["sample"].item()
     samples.loc[samples["sample"] == carrier, "sample"] = f"<script>alert(1)</script>{markup}"
     samples["batch"] = samples["batch"].replace("plate1", markup)
-    markers = data.markers.rename_axis("name").reset_index()
-    data = cnvlib.ArrayData.from_arrays(
-        markers=markers, samples=samples, lrr=lrr, baf=data.values("baf")
-    )
+    data = rebuilt(data, samples=samples.set_index("sample"), lrr=lrr)
     return cnvlib.analyze(data.leaving_out({"odd markers": 7}), phenotype="case", n_threads=1)
 
 

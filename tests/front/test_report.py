@@ -7,7 +7,7 @@ from http.server import HTTPServer, SimpleHTTPRequestHandler
 import matplotlib
 import numpy as np
 import pytest
-from browser import chromium
+from browser import chromium, visit
 from support import by_tile_only
 
 import cnvlib
@@ -24,8 +24,8 @@ def page(study, markup, tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def browser(tmp_path_factory):
-    with chromium(tmp_path_factory.mktemp("profile")) as opened:
+def browser():
+    with chromium() as opened:
         yield opened
 
 
@@ -60,16 +60,15 @@ def test_report_tells_the_study(study, page):
 
 
 def test_report_in_a_browser_is_whole_silent_and_keeps_markup_as_text(browser, page, markup):
-    browser.visit(page)
-    widths = browser.evaluate("[...document.images].map(image => image.naturalWidth)")
+    shown, requests, errors = visit(browser, page)
+    widths = shown.evaluate("[...document.images].map(image => image.naturalWidth)")
     assert len(widths) >= 12
     assert min(widths) > 500
-    assert browser.evaluate("document.querySelectorAll('script, b, #x').length") == 0
-    assert browser.evaluate("document.title") == f"</title>{markup}"
-    cells = browser.evaluate("[...document.querySelectorAll('td')].map(cell => cell.textContent)")
+    assert shown.evaluate("document.querySelectorAll('script, b, #x').length") == 0
+    assert shown.evaluate("document.title") == f"</title>{markup}"
+    cells = shown.evaluate("[...document.querySelectorAll('td')].map(cell => cell.textContent)")
     assert {markup, f"<script>alert(1)</script>{markup}"} <= set(cells)
-    assert browser.requests == []
-    assert browser.errors == []
+    assert (requests, errors) == ([], [])
 
 
 def test_the_browser_notices_requests_and_errors(browser, page, tmp_path):
@@ -80,13 +79,12 @@ def test_the_browser_notices_requests_and_errors(browser, page, tmp_path):
         faults = f'<img src="{url}"><script>console.error("oh"); missing()</script>'
         try:
             (bare := tmp_path / "bare.html").write_text(faults)
-            browser.visit(bare)
-            assert browser.requests == [url]
-            assert {"oh", "Uncaught"} <= set(browser.errors)
+            seen = visit(browser, bare)
+            assert seen.requests == [url]
+            assert {"oh", "missing is not defined"} <= set(seen.errors)
             # In a report the same faults are blocked, and that is noticed too.
             (spoilt := tmp_path / "spoilt.html").write_text(page.read_text() + faults)
-            browser.visit(spoilt)
-            assert any("Content Security Policy" in error for error in browser.errors)
+            assert "Content Security Policy" in "".join(visit(browser, spoilt).errors)
         finally:
             server.shutdown()
 

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from support import rebuilt
 
 from cnvlib import analyze, calls, evaluate, hmm, simulate
 from cnvlib.errors import InputError
@@ -72,3 +73,13 @@ def test_a_long_cnv_is_one_call_and_fails_no_one(copies):
 def test_too_few_rounds_are_refused():
     with pytest.raises(InputError, match="at least 2"):
         hmm.fit(quiet(3), max_rounds=1)
+
+
+@pytest.mark.parametrize(("gap", "n_calls"), [(20_000_000, 1), (150_000_000, 2)])
+def test_a_call_spans_a_centromere_but_not_a_chromosome(gap, n_calls):
+    plain = simulate.cohort(1, 5000, rng=0, sex_chromosomes=False, rare_rate=0, n_common=0).data
+    pos = plain.values("pos") + gap * (np.arange(5000) >= 2500)
+    data = rebuilt(plain, markers=plain.markers.assign(pos=pos))
+    start, end = pos[[2400, 2600]]
+    event = {"sample": ["S1"], "chrom": "1", "start": start, "end": end, "copy_number": 1}
+    assert len(analyze(simulate.plant(data, pd.DataFrame(event), rng=0)).calls) == n_calls

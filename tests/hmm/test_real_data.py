@@ -2,6 +2,7 @@
 
 import pandas as pd
 import pytest
+from support import assert_none_missed
 
 from benchmarks import bench_calling, bench_cohorts
 from benchmarks.harness import Options
@@ -18,12 +19,6 @@ METRICS = {
     "BAF_XHET": "x_heterozygosity",
     "WF": "waviness",
 }
-
-
-def assert_none_missed(figures):
-    figures = list(figures)
-    assert any(figure.at_least is not None or figure.at_most is not None for figure in figures)
-    assert [figure for figure in figures if figure.missed] == []
 
 
 @pytest.mark.parametrize("cohort", ["trio", "hapmap77", "brge126", "cnp6038"])

@@ -66,3 +66,12 @@ class Cohort:
 @pytest.fixture
 def cohort(tmp_path):
     return Cohort(tmp_path)
+
+
+@pytest.fixture
+def save(tmp_path):
+    def write(text, name="table.txt", encoding="utf-8"):
+        (tmp_path / name).write_bytes(text.encode(encoding))
+        return tmp_path / name
+
+    return write

@@ -10,15 +10,6 @@ from cnvlib import ArrayData, InputError, io
 from cnvlib.io import gc
 
 
-@pytest.fixture
-def save(tmp_path):
-    def write(text, name="table.txt"):
-        (tmp_path / name).write_text(text, encoding="utf-8")
-        return tmp_path / name
-
-    return write
-
-
 @pytest.mark.parametrize(
     ("text", "name"),
     [

@@ -1,11 +1,11 @@
 """PennCNV's .hmm files."""
 
 import os
-import subprocess
 from dataclasses import replace
 from pathlib import Path
 
 import pytest
+from support import run
 
 from cnvlib import hmm, io, simulate
 from cnvlib.errors import InputError
@@ -68,7 +68,7 @@ def test_penncnv_calls_the_same_with_our_file(path, tmp_path):
     io.write_pfb(data, tmp_path / "chip.pfb")
     options = ["-test", "-hmm", path, "-pfb", tmp_path / "chip.pfb", "-out", tmp_path / "x.rawcnv"]
     script = Path(os.environ["PENNCNV"], "detect_cnv.pl")
-    subprocess.run(["perl", script, *options, signal], check=True, capture_output=True)
+    run("perl", script, *options, signal)
     theirs, ours = (
         calls.sort_values("start")[["start", "end", "copy_number"]].to_numpy().tolist()
         for calls in (io.read_calls(tmp_path / "x.rawcnv"), hmm.call(data, MODEL))

@@ -1,13 +1,12 @@
 """Every file of the shared ``formats`` folder, against pandas, plain Python, bcftools or R."""
 
 import gzip
-import shutil
-import subprocess
 from io import StringIO
 
 import numpy as np
 import pandas as pd
 import pytest
+from support import run
 
 from cnvlib import io
 from cnvlib.errors import LeftOutWarning
@@ -26,12 +25,6 @@ def same(data, expected, **columns):
         np.testing.assert_array_equal(
             found, expected[column][data.values("marker")].to_numpy(found.dtype)
         )
-
-
-def output(*words):
-    if not shutil.which(words[0]):
-        pytest.skip(f"{words[0]} is absent")
-    return subprocess.run(list(map(str, words)), check=True, capture_output=True, text=True).stdout
 
 
 @pytest.mark.parametrize(
@@ -92,7 +85,7 @@ def test_vcf_and_bcf(formats, tmp_path, name, failed):
         if r[6] in (".", "PASS")
     }
     expected = pd.DataFrame(live).T[["POS", "LRR", "BAF"]].replace(".", "nan").astype(float)
-    output("bcftools", "view", "-Ob", "-o", tmp_path / "same.bcf", formats / name)
+    run("bcftools", "view", "-Ob", "-o", tmp_path / "same.bcf", formats / name)
     for path in (formats / name, tmp_path / "same.bcf"):
         data = io.read_signal(path)
         same(data, expected, pos="POS", lrr="LRR", baf="BAF")
@@ -108,7 +101,9 @@ def test_chp_against_affyio(formats, name):
         sets <- unlist(lapply(unname(groups), function(group) group$Datasets), recursive = FALSE)
         write.csv(as.data.frame(sets$CopyNumber[[3]]), row.names = FALSE)
     """
-    expected = pd.read_csv(StringIO(output("Rscript", "-e", script, formats / name)), index_col=0)
+    expected = pd.read_csv(
+        StringIO(run("Rscript", "-e", script, formats / name).stdout), index_col=0
+    )
     expected["chrom"] = expected["Chromosome"].astype(str).replace({"24": "X", "25": "Y"})
     same(io.read_signal(formats / name), expected, chrom="chrom", pos="Position", lrr="Log2Ratio")
 

@@ -9,12 +9,8 @@ NAN = np.nan
 
 
 @pytest.fixture
-def sheet(tmp_path):
-    def save(text, name="sheet.csv", encoding="utf-8"):
-        (tmp_path / name).write_bytes(text.encode(encoding))
-        return tmp_path / name
-
-    return save
+def sheet(save):
+    return lambda text, name="sheet.csv", **options: save(text, name, **options)
 
 
 @pytest.mark.parametrize(

@@ -2,7 +2,6 @@
 
 import os
 import shutil
-import subprocess
 from io import BytesIO
 from pathlib import Path
 
@@ -12,7 +11,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
-from support import by_tile_only
+from support import by_tile_only, run
 
 from cnvlib import ArrayData, InputError, blocks, io, simulate
 from cnvlib.errors import LeftOutWarning
@@ -35,13 +34,6 @@ CALLS = pd.DataFrame(
         "last_marker": ["b", "b", "d", "f"],
     }
 )
-
-
-def run(program, *words):
-    if not shutil.which(program):
-        pytest.skip(f"{program} is absent")
-    command = [program, *map(str, words)]
-    return subprocess.run(command, check=True, capture_output=True, text=True)
 
 
 @pytest.fixture

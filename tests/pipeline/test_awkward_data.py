@@ -3,8 +3,9 @@
 import numpy as np
 import pandas as pd
 import pytest
+from support import rebuilt
 
-from cnvlib import ArrayData, analyze, evaluate, simulate
+from cnvlib import analyze, evaluate, simulate
 from cnvlib.errors import InputError
 from cnvlib.pipeline.recipe import METHODS
 
@@ -37,10 +38,7 @@ def with_values(data, cells, value, names=("lrr", "baf")):
 
 
 def relabelled(data, chrom, **options):
-    markers = data.markers.assign(chrom=chrom).rename_axis("name").reset_index()
-    signal = {name: data.values(name) for name in ("lrr", "baf")}
-    samples = data.samples.drop(columns="sex").reset_index()
-    return ArrayData.from_arrays(markers=markers, samples=samples, **signal, **options)
+    return rebuilt(data.drop("sex"), markers=data.markers.assign(chrom=chrom), **options)
 
 
 def on(data, *chromosomes):

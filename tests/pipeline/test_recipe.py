@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from support import by_tile_only, process_pool
+from support import by_tile_only, process_pool, rebuilt
 
 import cnvlib
 from cnvlib import ArrayData, analyze, evaluate, hmm, hybridization, io, qc, simulate
@@ -166,3 +166,21 @@ def test_calibrated_data_can_go_through_another_model_stage_by_stage():
         for start in (cnvlib.analyze(data).data, data)
     )
     pd.testing.assert_frame_equal(qc.table(again), qc.table(first))
+
+
+@pytest.mark.parametrize("name", ["x", "y"])
+def test_a_phenotype_may_have_the_name_of_a_probe_variable(name):
+    data = simulate.cohort(60, 1000, rng=0).data
+    samples = data.samples.rename(columns={"case": name})
+    samples[name] = samples[name] + np.linspace(0, 0.5, 60)
+    study = analyze(rebuilt(data, samples=samples), phenotype=name)
+    np.testing.assert_array_equal(study.data.values(name), samples[name])
+    assert study.associations["p"].notna().any()
+
+
+def test_a_column_named_like_a_result_is_kept_and_fails_no_one():
+    data = simulate.cohort(12, 2000, rng=0).data
+    study = analyze(rebuilt(data, samples=data.samples.assign(reason="referred", missing=1.0)))
+    assert study.qc["passed"].all()
+    assert (study.data.values("sheet_reason") == "referred").all()
+    assert (study.data.values("sheet_missing") == 1).all()

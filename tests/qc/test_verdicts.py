@@ -3,8 +3,9 @@
 import numpy as np
 import pandas as pd
 import pytest
+from support import rebuilt
 
-from cnvlib import ArrayData, analyze, qc, simulate
+from cnvlib import analyze, qc, simulate
 
 
 @pytest.fixture(scope="module")
@@ -62,12 +63,7 @@ def test_males_have_the_pseudoautosomal_region_twice(data, build, method):
     data = grafted(data, males, np.resize(of_sex(data, "female"), len(males)), tip)
     pos = data.values("pos").copy()
     pos[tip] -= 2_000_000
-    moved = ArrayData.from_arrays(
-        markers=data.markers.assign(pos=pos).rename_axis("name").reset_index(),
-        samples=data.samples.reset_index(),
-        build=build,
-        **{name: data.values(name) for name in ("lrr", "baf")},
-    )
+    moved = rebuilt(data, markers=data.markers.assign(pos=pos), build=build)
     study = analyze(moved, method=method)
     found = np.flatnonzero(study.data.values("pseudoautosomal"))
     assert found.tolist() == list(range(tip.start, tip.stop))

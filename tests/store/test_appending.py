@@ -5,7 +5,7 @@ import pytest
 import xarray as xr
 from store_support import assert_same, make_data, snapshot
 
-from cnvlib import ArrayData, InputError
+from cnvlib import ArrayData, InputError, simulate
 from cnvlib.errors import LeftOutWarning
 from cnvlib.io.zarr import open_zarr, write_zarr
 
@@ -70,3 +70,11 @@ def test_samples_that_do_not_fit_are_refused(tmp_path, later, message):
     with pytest.raises(InputError, match=message):
         write_zarr(later, tmp_path / "s", append=True)
     assert snapshot(tmp_path) == before
+
+
+def test_appending_refuses_a_status_in_another_coding(tmp_path):
+    data = simulate.cohort(20, 200, rng=0).data
+    write_zarr(data.isel(samples=slice(10)), tmp_path / "store")
+    later = data.isel(samples=slice(10, None))
+    with pytest.raises(InputError, match="coded 0 and 1"):
+        write_zarr(later.assign(case=later.values("case") + 1), tmp_path / "store", append=True)

@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 from store_support import assert_same, make_data, snapshot
 from support import by_tile_only
 
-from cnvlib import InputError, store, tiles
+from cnvlib import InputError, io, simulate, store, tiles
 from cnvlib.blocks.fingerprint import stored_arrays
 from cnvlib.io.zarr import open_zarr, write_zarr
 from cnvlib.store import shards
@@ -238,3 +238,13 @@ def test_values_changed_with_zarr_are_read(path):
 def test_a_moved_store_opens(path):
     write_zarr(DATA, path)
     assert_same(open_zarr(shutil.move(path, path.with_name("moved"))), DATA)
+
+
+def test_probe_sequences_are_stored_as_specified_text(tmp_path, recwarn):
+    scans = simulate.scans(tmp_path / "scans", 2, 500, rng=0)
+    design = io.read_design(scans.probe_tabs, markers=scans.annotations)
+    data = io.read_cel(scans.cels, design=design)
+    write_zarr(data, tmp_path / "store")
+    stored = open_zarr(tmp_path / "store").values("sequence")
+    np.testing.assert_array_equal(stored, data.values("sequence"), strict=True)
+    assert not [warning for warning in recwarn if "specification" in str(warning.message)]

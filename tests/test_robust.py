@@ -1,7 +1,9 @@
-"""The kernel of medians and moments against NumPy."""
+"""Medians, moments and quantiles against NumPy."""
 
 import numpy as np
 import pytest
+
+from cnvlib.robust import row_quantiles
 
 RANGES = np.array([[0, 1], [1, 3], [3, 18], [5, 22], [7, 71], [0, 2500]], np.intp)
 BOUNDS = [(-np.inf, np.inf), (-2, 2), (0.25, 0.75)]
@@ -46,3 +48,10 @@ def test_moments(backend, values, bounds):
 def test_a_range_must_lie_in_the_rows(backend, values, span):
     with pytest.raises(ValueError, match="outside the rows"):
         backend("summaries").medians(values, np.array([span], np.intp), 0, 1, np.empty((8, 1)))
+
+
+def test_quantiles_equal_numpy():
+    values = np.random.default_rng(0).random((11, 30), np.float32)
+    values[values < 0.3] = np.nan
+    expected = np.nanquantile(values, [0, 0.25, 0.5, 1], axis=0)
+    np.testing.assert_allclose(row_quantiles(values.T, (0, 0.25, 0.5, 1)), expected, rtol=1e-6)
