@@ -91,34 +91,34 @@ of the physical model. On HapMap the paper has a precision of 0.43 at a recall o
      - 0.334
      -
    * - Simulated, CNVhac: precision of the calls as they come
-     - 0.925
+     - 0.912
      -
    * - Simulated, CNVhac: their recall
-     - 0.812
+     - 0.81
      -
    * - Simulated, CNVhac: recall at precision 0.99
-     - 0.754
+     - 0.746
      -
    * - Simulated, CNVhac: recall at precision 0.99, without common CNVs
-     - 0.82
+     - 0.823
      -
    * - Simulated, CNVhac: recall at precision 0.95
-     - 0.787
+     - 0.784
      - ≥ 0.9 **missed**
    * - Simulated, CNVhac: recall at precision 0.95, without common CNVs
      - 0.858
      -
    * - Simulated, CNVhac: recall at precision 0.9
-     - 0.812
+     - 0.81
      -
    * - Simulated, CNVhac: recall at precision 0.9, without common CNVs
-     - 0.876
+     - 0.873
      -
    * - Simulated, CNVhac: recall at precision 0.95, from plain means of probes
      - 0.774
      -
    * - Batch dependence, simulated, CNVhac
-     - 0.748
+     - 0.747
      -
    * - Simulated, default: precision of the calls as they come
      - 0.995
@@ -148,5 +148,5 @@ of the physical model. On HapMap the paper has a precision of 0.43 at a recall o
      - 0.942
      -
    * - Batch dependence, simulated, default
-     - 0.824
+     - 0.826
      -

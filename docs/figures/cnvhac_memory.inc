@@ -13,8 +13,8 @@ they are read.
      - Measured
      - Target
    * - Peak memory, 270 arrays, method cnvhac
-     - 6.29 GB
+     - 6.23 GB
      - ≤ 8
    * - Peak memory, 270 arrays, method cohort
-     - 6.62 GB
+     - 6.41 GB
      - ≤ 8

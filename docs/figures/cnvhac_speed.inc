@@ -16,41 +16,41 @@ depend on distance.
      - Measured
      - Target
    * - Reading the design
-     - 5.47 s
+     - 4.69 s
      -
    * - Training the model
-     - 1.02 s
+     - 0.856 s
      -
    * - A CEL to concentrations
-     - 0.269 s
+     - 0.223 s
      - ≤ 0.5
    * - Least squares: faster than a loop of lstsq
-     - 611 times
+     - 630 times
      - ≥ 100
    * - Peak memory of the above
-     - 1.24 GB
+     - 1.21 GB
      -
    * - Reading a v3 CEL
-     - 0.357 s
+     - 0.297 s
      -
    * - Reading a v3 CEL: faster than affyio
-     - 2.25 times
+     - 2.27 times
      - ≥ 2
    * - Reading a v4 CEL
-     - 0.00338 s
+     - 0.00277 s
      -
    * - Reading a v4 CEL: faster than affyio
-     - 124 times
+     - 128 times
      - ≥ 2
    * - Reading a calvin CEL
-     - 0.00249 s
+     - 0.00206 s
      -
    * - Reading a calvin CEL: faster than affyio
-     - 79.1 times
+     - 82 times
      - ≥ 2
    * - Viterbi from raw_cn: faster than hmmlearn's decode
-     - 7.04 times
+     - 8.31 times
      - ≥ 5
    * - Viterbi from emissions: faster than hmmlearn's kernel
-     - 3.13 times
+     - 3.46 times
      - ≥ 5 **missed**

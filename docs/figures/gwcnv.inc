@@ -12,9 +12,9 @@ ones are those of ``simulate.plant``, -0.45 for one copy.
 Three methods are compared: the default; GWCNV; and Fisher's test on calls under PennCNV's model.
 The last two get each sample's median and SD from before the planting, since a whole genome's would
 not feel it. The measured column is the default's; *true copies* is its test without any noise.
-As in the paper, 0 and 1 copies are tested apart, and each
-marker of a deletion counts as one test; a marker that cannot be tested counts as p = 1. The
-default's power should reach GWCNV's less two standard errors of their difference over loci.
+As in the paper, 0 and 1 copies are tested apart, and each marker of a deletion counts as one test;
+a marker that cannot be tested counts as p = 1. The default's power should reach GWCNV's less two
+standard errors of their difference over loci.
 It does not for 0 copies at the paper's shifts, and neither does the test on the true copies: GWCNV
 gives one-copy carriers some probability of 0 copies, so its test draws on their signal too.
 ``python -m benchmarks.bench_gwcnv SHARED FILE.png`` draws the QQ plots and ROC curves.

@@ -12,11 +12,11 @@ simulated CNVs as its calls; it searches only the samples whose calls cluster.
      - Measured
      - Target
    * - ``mosaic.resolve``
-     - 1.46 ns a cell
+     - 0.996 ns a cell
      -
    * - ``mosaic.detect``
-     - 6.96 ns a cell
+     - 5.21 ns a cell
      -
    * - ``mosaic.homozygous_runs``
-     - 5.45 ns a cell
+     - 4.27 ns a cell
      -

@@ -54,7 +54,7 @@ of 10 markers. Fragments are the other calls in an event, if the unplanted data 
      - 0.94
      - ≥ 0.7
    * - Found at a fraction of 0.1, crowded: gain
-     - 0.692
+     - 0.701
      -
    * - Found at a fraction of 0.1, crowded: loss
      - 0.795
@@ -63,13 +63,13 @@ of 10 markers. Fragments are the other calls in an event, if the unplanted data 
      - 0.966
      -
    * - Fragments an event, from the HMM alone
-     - 10
+     - 9.16
      -
    * - Germline CNVs within an event found, by the HMM alone
      - 0.547
      -
    * - Fragments an event, from the default
-     - 0.94
+     - 0.094
      -
    * - Germline CNVs within an event found, by the default
      - 0.825

@@ -17,43 +17,49 @@ long as that parser does in all, so the ratio falls short there.
      - Measured
      - Target
    * - PennCNV files: speed against the bare parser
-     - 0.968 times
+     - 1.18 times
      - ≥ 0.5
    * - PennCNV files: a sample and marker
-     - 116 ns
+     - 88.9 ns
      -
    * - Full Data Table: speed against the bare parser
-     - 0.863 times
+     - 0.922 times
      - ≥ 0.5
    * - Full Data Table: a sample and marker
-     - 90.7 ns
+     - 65.6 ns
      -
    * - Final Report: speed against the bare parser
-     - 0.919 times
+     - 1.03 times
      - ≥ 0.5
    * - Final Report: a sample and marker
-     - 178 ns
+     - 145 ns
+     -
+   * - Final Report, grouped by marker: speed against the bare parser
+     - 0.849 times
+     - ≥ 0.5
+   * - Final Report, grouped by marker: a sample and marker
+     - 177 ns
      -
    * - APT summary: speed against the bare parser
-     - 0.718 times
+     - 0.696 times
      - ≥ 0.5
    * - APT summary: a sample and marker
-     - 95.8 ns
+     - 84 ns
      -
    * - UK Biobank matrix: speed against the bare parser
-     - 0.603 times
+     - 0.594 times
      - ≥ 0.5
    * - UK Biobank matrix: a sample and marker
-     - 49.6 ns
+     - 45.1 ns
      -
    * - VCF: speed against the bare parser
-     - 0.213 times
+     - 0.178 times
      - ≥ 0.5 **missed**
    * - VCF: a sample and marker
-     - 138 ns
+     - 111 ns
      -
    * - PFB: speed against the bare parser
-     - 0.539 times
+     - 0.546 times
      - ≥ 0.5
    * - Large Final Report: size
      - 5.31 GB
@@ -62,5 +68,5 @@ long as that parser does in all, so the ratio falls short there.
      - 0.714 GB
      - ≤ 1
    * - Large Final Report: time at ten times the size
-     - 7.7 times
+     - 10.2 times
      - ≤ 12

@@ -16,32 +16,32 @@ the same points. The heat map is of a whole chromosome.
      - Measured
      - Target
    * - Report of 3,021 samples: time
-     - 3.04 s
+     - 2.3 s
      - ≤ 30
    * - The same: size
      - 1.66 MB
      - ≤ 10
    * - The same: peak memory
-     - 0.333 GB
+     - 0.334 GB
      -
    * - plot.call, 1,000,000 markers
-     - 0.142 s
+     - 0.112 s
      -
    * - plot.genome, 1,000,000 markers
-     - 0.303 s
+     - 0.223 s
      -
    * - plot.heatmap, 1,000,000 markers
-     - 0.134 s
+     - 0.0981 s
      -
    * - plot.frequency, 1,000,000 markers
-     - 0.131 s
+     - 0.091 s
      -
    * - plot.qq, 1,000,000 markers
-     - 0.154 s
+     - 0.11 s
      -
    * - plot.manhattan, 1,000,000 markers
-     - 0.372 s
+     - 0.437 s
      -
    * - matplotlib's scatter, 1,000,000 markers
-     - 1.85 s
+     - 1.44 s
      -

@@ -23,46 +23,46 @@ This benchmark writes about 21 GB, and takes several minutes.
      - Measured
      - Target
    * - 3,021 samples x 1,000,000 markers: time
-     - 155 s
+     - 124 s
      -
    * - 3,021 samples x 1,000,000 markers: peak memory
-     - 1.49 GB
+     - 1.5 GB
      - ≤ 4
    * - 3,021 samples x 1,000,000 markers: speed over bcftools cnv
-     - 10.3 times
+     - 11.7 times
      - ≥ 10
    * - 3,021 samples x 1,000,000 markers over 302 samples x 1,000,000 markers: time for each cell
-     - 0.66
+     - 0.67
      - ≤ 1.25
    * - 3,021 samples x 1,000,000 markers over 302 samples x 1,000,000 markers: peak memory
-     - 1.11
+     - 1.29
      -
    * - 3,021 samples x 1,000,000 markers over 3,021 samples x 100,000 markers: time for each cell
-     - 0.889
+     - 0.829
      - ≤ 1.25
    * - 3,021 samples x 1,000,000 markers over 3,021 samples x 100,000 markers: peak memory
-     - 2.05
+     - 1.85
      -
    * - 3,021 samples x 100,000 markers: time with a workdir over time without
-     - 1.12
+     - 1.22
      -
    * - 100,000 samples x 10,000 markers: time
-     - 106 s
+     - 85.5 s
      -
    * - 100,000 samples x 10,000 markers: peak memory
-     - 1.31 GB
+     - 1.3 GB
      - ≤ 4
    * - 100,000 samples x 10,000 markers over 10,000 samples x 10,000 markers: time for each cell
-     - 0.723
+     - 0.721
      - ≤ 1.25
    * - 100,000 samples x 10,000 markers over 10,000 samples x 10,000 markers: peak memory
-     - 1.41
+     - 1.29
      -
    * - Estimate, 500,000 samples x 800,000 markers: time
-     - 23.4 core-hours
+     - 19 core-hours
      -
    * - Estimate, 500,000 samples x 800,000 markers: memory
-     - 6.52 GB
+     - 6.03 GB
      -
    * - Estimate, 500,000 samples x 800,000 markers: store
      - 2,793 GB

@@ -14,29 +14,29 @@ the time for a million calls over that for a quarter: 4 is linear. Each figure i
      - Measured
      - Target
    * - Merging, 1,000,000 calls
-     - 0.67 s
+     - 0.486 s
      - ≤ 10
    * - Merging, growth
-     - 3.75 times
+     - 3.64 times
      -
    * - Merging, peak memory
      - 0.528 GB
      -
    * - Regions, 1,000,000 calls
-     - 0.582 s
+     - 0.397 s
      - ≤ 10
    * - Regions, growth
-     - 4.14 times
+     - 3.91 times
      -
    * - Regions, peak memory
-     - 0.447 GB
+     - 0.45 GB
      -
    * - Annotation, 1,000,000 calls
-     - 1.15 s
+     - 0.864 s
      - ≤ 10
    * - Annotation, growth
-     - 3.22 times
+     - 3.2 times
      -
    * - Annotation, peak memory
-     - 0.555 GB
+     - 0.551 GB
      -

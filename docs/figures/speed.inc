@@ -17,59 +17,59 @@ One file fills one of the 16 vector lanes, and parsing it and the PFB takes half
      - Measured
      - Target
    * - 64 files to calls: PennCNV
-     - 14,898 ns a cell
+     - 10,865 ns a cell
      -
    * - 64 files to calls: cnvlib
-     - 141 ns a cell
+     - 106 ns a cell
      -
    * - The same: peak memory, with the input
-     - 0.467 GB
+     - 0.483 GB
      -
    * - The same: faster than the peer
-     - 105 times
+     - 102 times
      - ≥ 60
    * - One file to calls: PennCNV
-     - 11,214 ns a cell
+     - 8,495 ns a cell
      -
    * - One file to calls: cnvlib
-     - 725 ns a cell
+     - 550 ns a cell
      -
    * - The same: peak memory, with the input
-     - 0.273 GB
+     - 0.27 GB
      -
    * - The same: faster than the peer
-     - 15.5 times
+     - 15.4 times
      - ≥ 20 **missed**
    * - ``bcftools cnv``
-     - 1,047 ns a cell
+     - 907 ns a cell
      -
    * - Emissions and Viterbi, 64 samples
-     - 11.3 ns a cell
+     - 8.72 ns a cell
      -
    * - The same: peak memory, with the input
      - 0.358 GB
      -
    * - The same: faster than the peer
-     - 92.7 times
+     - 104 times
      - ≥ 80
    * - The same: two threads against one
-     - 1.46 times
+     - 1.41 times
      - ≥ 1.7 **missed**
    * - Emissions and Viterbi, 500 samples: two threads against one
-     - 1.83 times
+     - 1.74 times
      - ≥ 1.7
    * - The whole default, 500 samples
-     - 59.4 ns a cell
+     - 47.2 ns a cell
      -
    * - The same: peak memory, with the input
-     - 1.57 GB
+     - 1.55 GB
      -
    * - The same: faster than the peer
-     - 17.6 times
+     - 19.2 times
      - ≥ 10
    * - The same: two threads against one
-     - 1.47 times
+     - 1.43 times
      -
    * - Starting Python and ``import cnvlib``
-     - 0.0202 s
+     - 0.0162 s
      - ≤ 0.6
