@@ -196,11 +196,15 @@ def draw(options: Options, path: Path) -> None:
     """Save the permutation QQ plot, and the ROC curves at a relative risk of 1.8."""
     from matplotlib.figure import Figure as Canvas
 
+    from cnvlib.plot.canvas import AMBER, GAIN, INK
+
     rng = np.random.default_rng(0)
     background, canvas = real_noise(options, rng), Canvas(figsize=(10, 6), layout="constrained")
     axes = canvas.subplot_mosaic(
         [["qq", *(f"{shifts}, {copies}" for copies in TERMS.values())] for shifts in SHIFTS]
     )
+    for plot in axes.values():
+        plot.set_prop_cycle(color=[GAIN, AMBER, INK], linestyle=["-", "--", ":"])
     for method, p in permuted(background, 20, rng).items():
         axes["qq"].plot(-np.log10((np.arange(len(p)) + 0.5) / len(p)), -np.log10(p), label=method)
     axes["qq"].axline((0, 0), slope=1, color="grey", linewidth=0.5)

@@ -6,7 +6,8 @@ and posteriors, and writes the calls. ``bcftools cnv`` calls one sample from an 
 Emissions and Viterbi are ``hmm.call`` on signal in memory, from the samples' medians to the table
 of calls. All is on one thread, unless it says two.
 
-One file fills one of the 16 vector lanes, and parsing it and the PFB takes half of its time.
+One file fills one of the 16 vector lanes, and parsing it and the PFB takes half of its time. At
+64 samples a second thread gains less: set-up and the table of calls, a fifth of the run, are serial.
 """
 
 import sys

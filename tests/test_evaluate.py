@@ -39,6 +39,12 @@ def test_two_copies_of_a_males_x_are_a_gain():
     assert evaluate.matched(calls, calls.assign(copy_number=3)).all()
 
 
+def test_a_loss_stays_one_in_a_table_joined_to_another_with_ploidy():
+    joined = pd.concat([table(("b", *GAIN)).assign(ploidy=2), TRUTH])
+    calls = table(("a", *LOSS), ("a", "1", 100, 200, 3))
+    assert evaluate.matched(calls, joined).tolist() == [True, False]
+
+
 def test_precision_and_recall():
     calls = table(("b", *LOSS), ("a", *LOSS), ("c", *LOSS)).assign(confidence=[5, 9, 1])
     assert evaluate.precision_recall(calls, TRUTH).tolist() == [1 / 3, 1 / 2]

@@ -6,7 +6,7 @@ concentrations" starts from a design and a trained model, and includes what a co
 the probes' affinities and the factoring of the probesets. The loop of ``numpy.linalg.lstsq`` is
 timed on 20,000 probesets and scaled up; the kernel's time includes the factoring. affyio is timed
 inside R, reading the means alone. Viterbi has five states and 64 samples; only our transitions
-depend on distance.
+depend on distance. From ready emissions it is bound by memory: they are copied into vector lanes.
 
 .. list-table::
    :header-rows: 1
