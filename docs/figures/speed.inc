@@ -8,7 +8,7 @@ Emissions and Viterbi are ``hmm.call`` on signal in memory, from the samples' me
 of calls. All is on one thread, unless it says two.
 
 One file fills one of the 16 vector lanes, and parsing it and the PFB takes half of its time. At
-64 samples a second thread gains less: set-up and the table of calls, a fifth of the run, are serial.
+64 samples a second thread gains less: a fifth of the run is serial set-up and tables.
 
 .. list-table::
    :header-rows: 1
