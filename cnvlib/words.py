@@ -4,7 +4,8 @@ BLANK = frozenset({"", "na", "n/a", "#n/a", "nan", "null", ".", "-", "---"})
 UNKNOWN = BLANK | {"unknown", "missing", "?"}
 # Where a number, a status or a name is due. Among categories, as of a treatment, "none" is one.
 NO_VALUE = UNKNOWN | {"none"}
-NOBODY = NO_VALUE | {"0", "-9"}
+NO_STATUS = NO_VALUE | {"-9"}
+NOBODY = NO_STATUS | {"0"}
 
 CASE = frozenset({"case", "cases", "affected", "patient", "disease", "diseased"})
 CASE |= {"yes", "y", "true", "t"}

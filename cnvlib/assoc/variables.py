@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from cnvlib.data import ArrayData
 from cnvlib.errors import InputError, some
 from cnvlib.tiles import Doubles, Mask
-from cnvlib.words import CASE, CONTROL, NO_VALUE, UNKNOWN
+from cnvlib.words import CASE, CONTROL, NO_STATUS, NO_VALUE, UNKNOWN
 
 Trait = Literal["binary", "quantitative"]
 
@@ -67,7 +67,7 @@ def phenotype(data: ArrayData, name: str, trait: Trait | None = None) -> tuple[D
 
 def _from_words(text: pd.Series, what: str) -> Doubles:
     words = text.str.lower()
-    words = words.mask(words.isin(NO_VALUE | {"-9"}))
+    words = words.mask(words.isin(NO_STATUS))
     levels = set(words.dropna().unique())
     others = levels - CASE - CONTROL
     # Beside controls, one other word, such as the disease's name, can only mean the cases.

@@ -32,20 +32,19 @@ def probable_runs(
     `linked` says which markers are near enough to the one before to share a short CNV with it.
     """
     counts, p = np.array(copies), cells.probabilities
-    found = []
+    island, found = (~linked).cumsum(), []
     for direction in (counts < ploidy, counts > ploidy):
         changed = p @ direction.astype(np.float32)
         kept = np.flatnonzero(changed > LEAST_IN_RUN)
         if len(kept):
             near = engine.Excursions._make(column[kept] for column in cells)
-            found.append(_runs_towards(near, counts, direction, (~linked).cumsum(), pos))
+            found.append(_runs_towards(near, counts, direction, island, pos))
     return join(found)
 
 
-def _starts(begins: Mask) -> tuple[Integers, Integers]:
-    """Return where runs start and each cell's run, given which cells after the first begin one."""
-    flags = np.r_[True, begins]
-    return np.flatnonzero(flags), flags.cumsum() - 1
+def _begins(sample: Integers, marker: NDArray[np.int32], island: Integers) -> Mask:
+    """Tell which cells do not go on from the one before."""
+    return np.r_[True, (np.diff(sample) != 0) | (np.diff(marker + island[marker]) != 1)]
 
 
 def _runs_towards(
@@ -57,15 +56,12 @@ def _runs_towards(
 ) -> Runs:
     sample, marker, p = cells
     changed = p @ direction.astype(np.float32)
-    starts, run = _starts((np.diff(sample) != 0) | (np.diff(marker + island[marker]) != 1))
-    core = changed >= np.maximum.reduceat(changed, starts)[run] / 2
+    begins = _begins(sample, marker, island)
+    core = changed >= np.maximum.reduceat(changed, np.flatnonzero(begins))[begins.cumsum() - 1] / 2
     sample, marker, p, changed = sample[core], marker[core], p[core], changed[core]
 
     empty = (p[:, counts == 0].sum(1) > changed / 2) & direction[0]
-    begins = (
-        (np.diff(sample) != 0) | (np.diff(marker + island[marker]) != 1) | (empty[1:] != empty[:-1])
-    )
-    starts, _ = _starts(begins)
+    starts = np.flatnonzero(_begins(sample, marker, island) | np.diff(empty, prepend=empty[0]))
     bridged = _bridged(starts, marker, changed, empty, island, pos)
     starts = starts[np.r_[True, ~(bridged & (sample[starts[1:]] == sample[starts[1:] - 1]))]]
 

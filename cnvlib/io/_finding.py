@@ -11,9 +11,7 @@ from pathlib import Path
 
 from cnvlib.errors import InputError, some
 from cnvlib.io import _lines
-from cnvlib.io._fields import (
-    key,
-)
+from cnvlib.io._fields import key
 from cnvlib.io._files import HEAD_BYTES
 from cnvlib.io._lines import UnrecognisedError
 from cnvlib.io._text import Table, dialect

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from cnvlib.errors import InputError, some
-from cnvlib.words import CASE, CONTROL, NO_VALUE
+from cnvlib.words import CASE, CONTROL, NO_STATUS
 
 CODINGS = ("0/1", "1/2", "as is")
 
@@ -15,7 +15,7 @@ _HEADING = re.compile(
 )
 
 _WORDS = dict.fromkeys(CASE, 1.0) | dict.fromkeys(CONTROL, 0.0)
-_WORDS |= dict.fromkeys(NO_VALUE | {"-9"}, np.nan)
+_WORDS |= dict.fromkeys(NO_STATUS, np.nan)
 
 
 def is_status(key: str) -> bool:

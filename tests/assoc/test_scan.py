@@ -1,6 +1,5 @@
 import json
 import shutil
-import subprocess
 
 import numpy as np
 import pandas as pd
@@ -10,6 +9,7 @@ import support
 from assoc_support import draw_cases, soft_carriers, study
 from numpy.testing import assert_allclose
 from scipy import stats
+from support import run
 
 from cnvlib import InputError, assoc
 from cnvlib.assoc import markers
@@ -218,7 +218,7 @@ def test_firth_effects_equal_plink2s(tmp_path):
     age = rng.normal(size=1000).round(3)
     data = study(x, case=draw_cases(rng, age - 2 + 3 * x[:, 1]), age=age)
     arguments = plink_arguments(data, ["age"], tmp_path)
-    subprocess.run([*map(str, arguments), "firth"], check=True, capture_output=True)
+    run(*arguments, "firth")
     theirs = pd.read_csv(next(tmp_path.glob("*.glm.firth")), sep="\t")
     ours = assoc.scan(data, "case", covariates="age", terms="loss", firth_below=2)
     assert_allclose(ours["beta"], np.log(theirs["OR"]), atol=1e-3)
