@@ -5,9 +5,10 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pytest
 from store_support import assert_same
 
-from cnvlib import ArrayData, Study, analyze, simulate
+from cnvlib import ArrayData, Study, analyze, hmm, simulate
 from cnvlib.io.zarr import open_zarr
 
 FIXTURES = Path(__file__).with_name("fixtures")
@@ -52,3 +53,44 @@ def test_a_first_version_study_loads(tmp_path):
     assert -0.7 < study.data.values("lrr")[deleted].mean() < -0.5
     again = analyze(study.data.uncalibrated(), reference=study.reference).calls
     assert again[["sample", "copy_number"]].to_numpy().tolist() == [["S04", 1]]
+
+
+@pytest.fixture(scope="module")
+def results(tmp_path_factory):
+    """Studies and references of 0.1.0, with what they held: 32 samples, plates, X and Y."""
+    folder = tmp_path_factory.mktemp("results")
+    shutil.unpack_archive(FIXTURES / "results-v1.tar.xz", folder, filter="data")
+    return folder
+
+
+@pytest.mark.parametrize("method", ["cohort", "cnvhac", "gwcnv"])
+def test_a_first_version_study_keeps_its_signal_calls_and_probabilities(results, method):
+    study = Study.load(results / f"study-{method}")
+    calls = pd.read_csv(results / f"calls-{method}.csv", dtype={"chrom": str})
+    pd.testing.assert_frame_equal(study.calls[list(calls)], calls, check_dtype=False)
+    with np.load(results / "expected.npz") as expected:
+        names = [name.partition("-")[2] for name in expected if name.startswith(method)]
+        assert {"lrr", "baf", "p_loss", "p_gain"} <= set(names)
+        for name in names:
+            values, before = study.data.values(name), expected[f"{method}-{name}"]
+            kept = values if values.shape == before.shape else values[:, ::9]
+            np.testing.assert_allclose(kept, before, atol=2e-4, err_msg=name)
+
+
+@pytest.mark.parametrize("method", ["cohort", "cnvhac", "gwcnv"])
+def test_a_first_version_reference_calls_again(results, method):
+    study = Study.load(results / f"study-{method}")
+    again = analyze(study.data.uncalibrated(), reference=results / f"reference-{method}.npz").calls
+    sure = study.calls.query("probability > 0.99 and n_markers >= 5")
+    found = sure.merge(again, on=["sample", "chrom", "copy_number"], suffixes=("", "_"))
+    assert len(found.query("start < end_ and start_ < end")) == len(sure)
+    assert len(sure) or method != "cohort"
+
+
+def test_a_first_version_reference_of_cel_files_opens(results):
+    reference = hmm.Model.load(results / "reference-cel.npz")
+    assert [type(step).__name__ for step in reference.earlier] == [
+        "HybridizationModel",
+        "Clusters",
+        "LocusScaling",
+    ]
