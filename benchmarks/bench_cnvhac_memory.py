@@ -14,7 +14,8 @@ import numpy as np
 import cnvlib
 from benchmarks.bench_cnvhac_speed import SNP6_MARKERS
 from benchmarks.harness import Figure, Options, in_new_process
-from cnvlib import io, tiles
+from cnvlib import io
+from cnvlib._core import tiles
 from cnvlib.simulate.probes import Scans, scans
 
 

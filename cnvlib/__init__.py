@@ -11,12 +11,12 @@ from cnvlib._version import __version__
 from cnvlib.errors import InputError
 
 if TYPE_CHECKING:
-    from cnvlib.data import ArrayData
+    from cnvlib._core.data import ArrayData
     from cnvlib.pipeline import Study, analyze
 
 __all__ = ["ArrayData", "InputError", "Study", "__version__", "analyze"]
 
-_HOMES = {"ArrayData": "data", "Study": "pipeline", "analyze": "pipeline"}
+_HOMES = {"ArrayData": "_core.data", "Study": "pipeline", "analyze": "pipeline"}
 
 
 def __getattr__(name: str) -> Any:

@@ -5,8 +5,8 @@ from collections.abc import Iterable
 import numpy as np
 
 from cnvlib import blocks
-from cnvlib.data import ArrayData
-from cnvlib.tiles import Floats, Source, Tile
+from cnvlib._core.data import ArrayData
+from cnvlib._core.tiles import Floats, Source, Tile
 
 
 def with_pfb(data: ArrayData, *, n_threads: int | None = None) -> ArrayData:

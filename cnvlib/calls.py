@@ -7,7 +7,7 @@ import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 from pandas.api.extensions import ExtensionArray
 
-from cnvlib.data import ArrayData
+from cnvlib._core.data import ArrayData
 
 COLUMNS = {
     "sample": "The carrier.",

@@ -10,11 +10,11 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from cnvlib._core.tables import is_nobody, require_columns
+from cnvlib._core.tiles import Mask
 from cnvlib.calls import directions
 from cnvlib.errors import InputError
-from cnvlib.frames import is_nobody, require_columns
 from cnvlib.segments.intervals import Line, on_line, union
-from cnvlib.tiles import Mask
 
 Rule = Literal["reciprocal", "either"]
 

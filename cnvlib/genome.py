@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
+from cnvlib._words import NOBODY
 from cnvlib.errors import InputError, some
-from cnvlib.words import NOBODY
 
 UNPLACED = "0"
 PSEUDOAUTOSOMAL = "XY"

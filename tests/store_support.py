@@ -18,10 +18,10 @@ import xarray as xr
 from scipy.sparse import csc_array
 
 from cnvlib import ArrayData, InputError, blocks
+from cnvlib._core.tiles import Tile
 from cnvlib.blocks import fingerprint as digests
 from cnvlib.blocks.fingerprint import fingerprint
 from cnvlib.io.zarr import write_zarr
-from cnvlib.tiles import Tile
 
 _CHANGES = ("os.rename", "os.remove", "os.mkdir", "os.rmdir", "os.link")
 

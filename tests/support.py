@@ -9,7 +9,8 @@ from multiprocessing import get_context
 
 import pytest
 
-from cnvlib import ArrayData, blocks, tiles
+from cnvlib import ArrayData, blocks
+from cnvlib._core import tiles
 
 
 def _refuse_whole(array, tile):

@@ -2,7 +2,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from cnvlib import InputError, frames
+from cnvlib import InputError
+from cnvlib._core import tables
 
 MARKERS = pd.DataFrame(
     {"name": ["rs1", "CN_1", "rs2"], "chrom": ["chr1", 1, 23], "pos": ["5", 6, None]}
@@ -10,7 +11,7 @@ MARKERS = pd.DataFrame(
 
 
 def test_markers_take_the_terms_of_the_schema():
-    columns, species = frames.tidy_markers(
+    columns, species = tables.tidy_markers(
         MARKERS.assign(pfb=[0.25, 0.5, 2]).set_index("name"), None
     )
     assert (species, columns.index.tolist()) == ("human", ["rs1", "CN_1", "rs2"])
@@ -34,11 +35,11 @@ def test_markers_take_the_terms_of_the_schema():
 )
 def test_bad_markers(frame, message):
     with pytest.raises(InputError, match=message):
-        frames.tidy_markers(frame, None)
+        tables.tidy_markers(frame, None)
 
 
 def test_samples():
-    frame = frames.tidy_samples(pd.DataFrame({"sample": [7, 8], "plate": ["p", None]}))
+    frame = tables.tidy_samples(pd.DataFrame({"sample": [7, 8], "plate": ["p", None]}))
     assert frame["batch"].to_dict() == {"7": "p", "8": None}
     with pytest.raises(InputError, match="'pos' clashes"):
-        frames.tidy_samples(pd.DataFrame({"sample": ["a"], "pos": [1]}))
+        tables.tidy_samples(pd.DataFrame({"sample": ["a"], "pos": [1]}))

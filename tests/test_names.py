@@ -2,7 +2,7 @@ import pyarrow as pa
 from hypothesis import given
 from hypothesis import strategies as st
 
-from cnvlib.names import Names
+from cnvlib._core.names import Names
 
 
 @given(st.lists(st.lists(st.text("abé", max_size=4), max_size=60), max_size=6))

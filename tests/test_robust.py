@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from cnvlib.robust import row_quantiles
+from cnvlib._core.robust import row_quantiles
 
 RANGES = np.array([[0, 1], [1, 3], [3, 18], [5, 22], [7, 71], [0, 2500]], np.intp)
 BOUNDS = [(-np.inf, np.inf), (-2, 2), (0.25, 0.75)]

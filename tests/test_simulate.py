@@ -5,8 +5,8 @@ import pandas as pd
 import pytest
 
 from cnvlib import simulate
+from cnvlib._core.tiles import Tile
 from cnvlib.errors import InputError
-from cnvlib.tiles import Tile
 
 
 def test_a_seed_decides_every_cell_whatever_the_tile():

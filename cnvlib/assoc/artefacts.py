@@ -5,10 +5,10 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy.special import bdtrc, gammaln
 
+from cnvlib._core.data import ArrayData
+from cnvlib._core.tiles import Doubles, Mask, Tile
 from cnvlib.assoc import variables
 from cnvlib.assoc.carriers import as_unlikely
-from cnvlib.data import ArrayData
-from cnvlib.tiles import Doubles, Mask, Tile
 
 _UNLIKELY = 0.01
 _UNLIKELY_Z = 3.09

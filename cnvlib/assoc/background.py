@@ -6,10 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from cnvlib._core.data import ArrayData
+from cnvlib._core.tiles import Doubles
 from cnvlib.assoc import variables
-from cnvlib.data import ArrayData
 from cnvlib.qc import populations, relatives, snps
-from cnvlib.tiles import Doubles
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,6 +7,9 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy.special import gammaln
 
+from cnvlib._core.data import ArrayData
+from cnvlib._core.ranges import depth
+from cnvlib._core.tiles import Doubles
 from cnvlib.assoc import design, rows
 from cnvlib.assoc.background import survey
 from cnvlib.assoc.models import by_ploidy
@@ -15,11 +18,8 @@ from cnvlib.assoc.statistics import set_effect
 from cnvlib.assoc.terms import listed
 from cnvlib.assoc.variables import Trait
 from cnvlib.calls import directions, ploidy_at
-from cnvlib.data import ArrayData
 from cnvlib.errors import InputError, some
-from cnvlib.ranges import depth
 from cnvlib.segments import intervals, tables
-from cnvlib.tiles import Doubles
 
 Counts = NDArray[np.int64]
 

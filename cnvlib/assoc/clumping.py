@@ -9,14 +9,14 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from cnvlib import genome
+from cnvlib._core.data import ArrayData
+from cnvlib._core.tables import require_columns
+from cnvlib._core.tiles import Doubles, Mask, Source, Tile, range_at
 from cnvlib.assoc import artefacts, variables
 from cnvlib.assoc.rows import facts_by_phenotype
 from cnvlib.assoc.terms import JOINT, Term, resolve, source_of
-from cnvlib.data import ArrayData
 from cnvlib.errors import InputError, some
-from cnvlib.frames import require_columns
 from cnvlib.segments import intervals, landmarks, tables
-from cnvlib.tiles import Doubles, Mask, Source, Tile, range_at
 
 _WINDOW = 32
 _LONGEST_GAP = 2  # markers

@@ -8,13 +8,13 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from cnvlib._core.display import tallied
+from cnvlib._core.tiles import Doubles, Mask
 from cnvlib.assoc import null, variables
 from cnvlib.assoc.background import Background
 from cnvlib.assoc.variables import Trait
-from cnvlib.display import tallied
 from cnvlib.errors import CnvlibWarning, InputError, some
 from cnvlib.qc import relatives
-from cnvlib.tiles import Doubles, Mask
 
 # A term's omission scales a test's mean chi-square by 1 + r^2 (the term's own chi-square - 1).
 _NEEDED_CHI_SQUARE = 1.0

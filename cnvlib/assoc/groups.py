@@ -10,14 +10,14 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from cnvlib import blocks, genome
+from cnvlib._core.data import ArrayData
+from cnvlib._core.tiles import Floats, Source, compact, positions
 from cnvlib.assoc import passes, rows
 from cnvlib.assoc.models import Models, Options, Ploidy, by_ploidy
 from cnvlib.assoc.terms import JOINT, Term, listed, resolve, source_of
 from cnvlib.calls import marker_ranges, place_names
-from cnvlib.data import ArrayData
 from cnvlib.errors import InputError, some
 from cnvlib.segments import landmarks
-from cnvlib.tiles import Floats, Source, compact, positions
 
 _BATCH_CELLS = 1 << 20
 

@@ -6,12 +6,12 @@ import numpy as np
 import pandas as pd
 
 from cnvlib import blocks
+from cnvlib._core.data import ArrayData
+from cnvlib._core.tiles import Source, Tile, range_at
 from cnvlib.assoc import passes, rows
 from cnvlib.assoc.models import Models, Options, by_ploidy
 from cnvlib.assoc.terms import listed, resolve, source_of
 from cnvlib.assoc.variables import Trait
-from cnvlib.data import ArrayData
-from cnvlib.tiles import Source, Tile, range_at
 
 _TILE_CELLS = 1 << 23
 

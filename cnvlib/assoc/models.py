@@ -8,13 +8,13 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from cnvlib._core.data import ArrayData
 from cnvlib.assoc import design, slots, variables
 from cnvlib.assoc.background import survey
 from cnvlib.assoc.statistics import Rules
 from cnvlib.assoc.terms import listed
 from cnvlib.assoc.variables import Trait
 from cnvlib.blocks import one_blas_thread
-from cnvlib.data import ArrayData
 from cnvlib.errors import InputError, some
 
 MAX_PERMUTED_CELLS = 1 << 28

@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import expit, logit
 
+from cnvlib._core.tiles import Doubles
 from cnvlib.assoc.variables import as_matrix, independent
-from cnvlib.tiles import Doubles
 
 _CERTAIN = 15.0  # log odds
 _ROUNDS = 30

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from cnvlib._core.tiles import Doubles, Floats
 from cnvlib.assoc import rows, statistics
 from cnvlib.assoc.models import Models, Ploidy
 from cnvlib.assoc.rows import Rows
 from cnvlib.assoc.slots import Null
 from cnvlib.assoc.terms import JOINT, PARTS_OF_JOINT, Term
-from cnvlib.tiles import Doubles, Floats
 
 # Rows [phenotype, column, term], and the largest scores [phenotype, permutation].
 Part = tuple[Rows, Doubles]

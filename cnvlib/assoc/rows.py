@@ -9,10 +9,10 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy.special import chdtri, ndtri, owens_t
 
+from cnvlib._core.data import ArrayData
+from cnvlib._core.tiles import Doubles
 from cnvlib.assoc.design import ConfoundingWarning
-from cnvlib.data import ArrayData
 from cnvlib.errors import InputError
-from cnvlib.tiles import Doubles
 
 Rows = NDArray[np.void]
 

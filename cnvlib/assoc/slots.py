@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import ndtri
 
+from cnvlib._core.tiles import Doubles, Floats
 from cnvlib.assoc.null import Fit
-from cnvlib.tiles import Doubles, Floats
 from cnvlib_ext.memory import zeros
 
 _STRATUM_SLOTS, _ALL_SLOTS = 16, 64

@@ -7,10 +7,10 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import ndtr, ndtri, stdtr, stdtrit
 
+from cnvlib._core.tiles import Doubles, Floats, Mask
 from cnvlib.assoc import rows as table
 from cnvlib.assoc.rows import Rows
 from cnvlib.assoc.slots import Null
-from cnvlib.tiles import Doubles, Floats, Mask
 from cnvlib_ext import columns, logistic, score
 from cnvlib_ext.memory import zeros
 

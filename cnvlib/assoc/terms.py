@@ -8,9 +8,9 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from cnvlib.data import ArrayData
+from cnvlib._core.data import ArrayData
+from cnvlib._core.tiles import Floats, Source, Tile
 from cnvlib.errors import InputError, some
-from cnvlib.tiles import Floats, Source, Tile
 
 JOINT = "joint"
 PARTS_OF_JOINT = ("loss", "gain", "any")

@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 
 from cnvlib import genome
+from cnvlib._core.data import ArrayData
 from cnvlib.assoc import carriers, passes
 from cnvlib.assoc.models import Models, Options
 from cnvlib.assoc.terms import Term, listed
-from cnvlib.data import ArrayData
 from cnvlib.errors import InputError
 from cnvlib.segments import annotate, landmarks
 

@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from cnvlib.data import ArrayData
+from cnvlib._core.data import ArrayData
+from cnvlib._core.tiles import Doubles, Mask
+from cnvlib._words import CASE, CONTROL, NO_STATUS, NO_VALUE, UNKNOWN
 from cnvlib.errors import InputError, some
-from cnvlib.tiles import Doubles, Mask
-from cnvlib.words import CASE, CONTROL, NO_STATUS, NO_VALUE, UNKNOWN
 
 Trait = Literal["binary", "quantitative"]
 

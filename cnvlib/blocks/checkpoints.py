@@ -6,8 +6,8 @@ import pickle
 from dataclasses import dataclass
 from typing import Any
 
+from cnvlib._store import Folder
 from cnvlib.blocks.sinks import Spilled
-from cnvlib.store import Folder
 
 _DIGEST_BYTES = hashlib.sha256().digest_size
 

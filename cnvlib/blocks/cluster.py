@@ -11,11 +11,11 @@ from collections.abc import Generator, Sequence
 from functools import lru_cache
 from typing import Any
 
+from cnvlib._store import Folder
 from cnvlib._version import __version__
 from cnvlib.blocks.checkpoints import Checkpoints, LostError
 from cnvlib.blocks.job import Job
 from cnvlib.errors import InputError
-from cnvlib.store import Folder
 
 _MOST_TASKS = 1 << 13
 _loading = threading.Lock()

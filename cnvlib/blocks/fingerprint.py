@@ -22,9 +22,9 @@ from scipy.sparse import csc_array, csr_array
 
 import cnvlib
 import cnvlib_ext
+from cnvlib._core.data import ArrayData
+from cnvlib._store import Folder, StoredArray
 from cnvlib.blocks.sinks import Sink, Spilled
-from cnvlib.data import ArrayData
-from cnvlib.store import Folder, StoredArray
 
 _PIECE_ITEMS = 1 << 20
 

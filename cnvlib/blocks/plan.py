@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from cnvlib.tiles import Index, Tile, compact, length
+from cnvlib._core.tiles import Index, Tile, compact, length
 
 SAMPLE_BLOCK = 16  # the widest vector
 TILE_CELLS = 1 << 21

@@ -12,6 +12,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, TypeVar
 
+from cnvlib._core.tiles import Tile
 from cnvlib.blocks import cluster
 from cnvlib.blocks.checkpoints import Checkpoints
 from cnvlib.blocks.fingerprint import fingerprint
@@ -19,7 +20,6 @@ from cnvlib.blocks.job import Job, one_blas_thread
 from cnvlib.blocks.progress import new_bar
 from cnvlib.blocks.settings import Settings, in_force, thread_count
 from cnvlib.blocks.workdir import TemporaryFolder
-from cnvlib.tiles import Tile
 
 Result = TypeVar("Result")
 

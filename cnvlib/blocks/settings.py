@@ -9,11 +9,11 @@ from dataclasses import dataclass, replace
 from numbers import Integral, Real
 from typing import Any
 
+from cnvlib._core.fitted import FilePath
+from cnvlib._store.folder import Folder, StorageOptions
 from cnvlib.blocks import machine
 from cnvlib.blocks.workdir import TemporaryFolder, open_workdir
 from cnvlib.errors import InputError
-from cnvlib.saving import FilePath
-from cnvlib.store.folder import Folder, StorageOptions
 
 _LEAST_MEMORY = 1 << 20
 

@@ -7,11 +7,11 @@ from typing import Any, Protocol
 import numpy as np
 from scipy.sparse import csc_array
 
+from cnvlib._core.tiles import Tile
+from cnvlib._store.folder import Folder
 from cnvlib.blocks.settings import in_force
 from cnvlib.blocks.workdir import TemporaryFolder
 from cnvlib.errors import InputError
-from cnvlib.store.folder import Folder
-from cnvlib.tiles import Tile
 
 _MOST_HELD = 64 << 20
 _POINTER = np.dtype("<u4")

@@ -5,9 +5,9 @@ from itertools import groupby
 
 from scipy.sparse import vstack
 
+from cnvlib._core.tiles import Tile
 from cnvlib.blocks.runner import run
 from cnvlib.blocks.sinks import Block, Sink, new_sink
-from cnvlib.tiles import Tile
 
 MOST_BLOCKS = 256
 

@@ -3,13 +3,13 @@
 from collections.abc import Mapping
 from typing import Any
 
+from cnvlib._core.data import ArrayData
+from cnvlib._core.tiles import Source, Tile, computed_by
+from cnvlib._store import Folder, StoredArray, Writer, filling, tiled_names
 from cnvlib.blocks.fingerprint import stored_arrays
 from cnvlib.blocks.plan import split
 from cnvlib.blocks.runner import run
-from cnvlib.data import ArrayData
 from cnvlib.errors import InputError
-from cnvlib.store import Folder, StoredArray, Writer, filling, tiled_names
-from cnvlib.tiles import Source, Tile, computed_by
 
 
 def copy_rows(

@@ -9,10 +9,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from cnvlib._core.fitted import FilePath
+from cnvlib._store.folder import Folder, StorageOptions
+from cnvlib._store.group import is_store
 from cnvlib.errors import InputError
-from cnvlib.saving import FilePath
-from cnvlib.store.folder import Folder, StorageOptions
-from cnvlib.store.group import is_store
 
 _owned: weakref.WeakValueDictionary[str, Folder] = weakref.WeakValueDictionary()
 

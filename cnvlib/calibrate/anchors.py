@@ -7,13 +7,13 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from cnvlib import robust
+from cnvlib._core import robust
+from cnvlib._core.data import ArrayData
+from cnvlib._core.robust import MEDIAN_TO_SD
+from cnvlib._core.tiles import Doubles, Floats, floats
 from cnvlib.calibrate.regression import Design, subtract
-from cnvlib.data import ArrayData
 from cnvlib.qc import metrics
-from cnvlib.robust import MEDIAN_TO_SD
 from cnvlib.schema import LRR_RANGE
-from cnvlib.tiles import Doubles, Floats, floats
 
 WINDOWS, WINDOW = 16, 768
 TILE_CELLS = 1 << 19

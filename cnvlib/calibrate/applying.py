@@ -10,15 +10,15 @@ from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
 from cnvlib import blocks
+from cnvlib._core.data import ArrayData
+from cnvlib._core.tiles import Floats, Source, Tile, compact, derived, floats, in_ranges, positions
 from cnvlib.calibrate import anchors as anchoring
 from cnvlib.calibrate import layout
 from cnvlib.calibrate.baf import recentred
 from cnvlib.calibrate.model import Calibration, MarkerTerms, Members
 from cnvlib.calibrate.regression import HeldOut, subtract
-from cnvlib.data import ArrayData
 from cnvlib.errors import InputError
 from cnvlib.schema import LRR_RANGE
-from cnvlib.tiles import Floats, Source, Tile, compact, derived, floats, in_ranges, positions
 
 
 @dataclass(frozen=True, eq=False)

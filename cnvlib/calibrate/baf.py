@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from cnvlib._core.tiles import Floats, floats
 from cnvlib.calibrate.regression import scratch
-from cnvlib.tiles import Floats, floats
 from cnvlib_ext import bands as kernel
 
 # How many samples each prior is worth.

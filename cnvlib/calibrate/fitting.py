@@ -9,17 +9,17 @@ from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
 from cnvlib import blocks
+from cnvlib._core.data import ArrayData
+from cnvlib._core.tiles import Floats, Source, Tile, compact, floats
 from cnvlib.calibrate import anchors as anchoring
 from cnvlib.calibrate import layout, structure
 from cnvlib.calibrate.baf import fit_clusters, fit_slopes
 from cnvlib.calibrate.model import USUAL_LOSS, Calibration, MarkerTerms, Members
 from cnvlib.calibrate.regression import Design, subtract
 from cnvlib.calibrate.starting import prior
-from cnvlib.data import ArrayData
 from cnvlib.qc.metrics import LEAST_GENOME
 from cnvlib.qc.verdict import MAX_NOISE, measured
 from cnvlib.schema import LRR_RANGE
-from cnvlib.tiles import Floats, Source, Tile, compact, floats
 
 MOST_SAMPLES = 1024  # more add nothing to a marker's terms, unless markers are few
 FITTED_CELLS = 1 << 24

@@ -7,10 +7,10 @@ from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
 from cnvlib import genome
+from cnvlib._core.data import ArrayData
+from cnvlib._core.tiles import Floats, Index, Tile, range_at
 from cnvlib.blocks import SAMPLE_BLOCK
-from cnvlib.data import ArrayData
 from cnvlib.errors import InputError
-from cnvlib.tiles import Floats, Index, Tile, range_at
 
 DIPLOID, SHARED, LIMITED = range(3)  # autosomes and the like; X; Y
 

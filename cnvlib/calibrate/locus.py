@@ -9,15 +9,16 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from cnvlib import blocks, genome, normalize, qc, tiles
-from cnvlib.data import ArrayData
+from cnvlib import blocks, genome, normalize, qc
+from cnvlib._core import tiles
+from cnvlib._core.data import ArrayData
+from cnvlib._core.fitted import Savable
+from cnvlib._core.references import aligned
+from cnvlib._core.robust import row_quantiles
+from cnvlib._core.tiles import Floats, Mask, Source, Tile
 from cnvlib.errors import InputError, LeftOutWarning, some
 from cnvlib.normalize.fitting import warn_of_few
 from cnvlib.normalize.scaling import ALLELES, autosomal_median, totals
-from cnvlib.references import aligned
-from cnvlib.robust import row_quantiles
-from cnvlib.saving import Savable
-from cnvlib.tiles import Floats, Mask, Source, Tile
 
 Pool = ArrayData | Iterable[str] | Iterable[bool] | None
 

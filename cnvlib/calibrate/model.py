@@ -7,11 +7,11 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
-from cnvlib.data import ArrayData
+from cnvlib._core.data import ArrayData
+from cnvlib._core.fitted import Savable
+from cnvlib._core.references import carried, positions_in
+from cnvlib._core.tiles import Floats
 from cnvlib.qc.sex import USUAL_HETEROZYGOSITY
-from cnvlib.references import carried, positions_in
-from cnvlib.saving import Savable
-from cnvlib.tiles import Floats
 
 USUAL_LOSS = -0.45  # LRR at one copy, before any is seen
 USUAL_HOMOZYGOUS_SD = 0.5  # relative to a sample's heterozygous SD

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from cnvlib.tiles import Floats, Mask, floats
+from cnvlib._core.tiles import Floats, Mask, floats
 from cnvlib_ext import regression as kernel
 
 MOST_LEVERAGE = 0.9

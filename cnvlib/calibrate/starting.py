@@ -3,10 +3,10 @@
 import numpy as np
 import pandas as pd
 
+from cnvlib._core.data import ArrayData
 from cnvlib.calibrate import anchors as anchoring
 from cnvlib.calibrate import layout
 from cnvlib.calibrate.model import USUAL_LOSS, Calibration, MarkerTerms, Members
-from cnvlib.data import ArrayData
 from cnvlib.qc.verdict import measured
 
 

@@ -3,9 +3,9 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from cnvlib._core.tiles import Floats, floats
 from cnvlib.calibrate.anchors import Anchors
 from cnvlib.calibrate.regression import Design
-from cnvlib.tiles import Floats, floats
 
 MAX_COMPONENTS = 16
 SAMPLES_PER_COMPONENT = 4

@@ -11,10 +11,10 @@ from numpy.typing import NDArray
 from scipy.special import logsumexp, softmax
 
 from cnvlib import genome
+from cnvlib._core.data import ArrayData
+from cnvlib._core.tiles import Doubles, Mask
 from cnvlib.calls import ploidy_at
-from cnvlib.data import ArrayData
 from cnvlib.segments import evidence
-from cnvlib.tiles import Doubles, Mask
 
 RARE = 1e-4  # the frequency of a CNV that no one else has
 HAPLOTYPES = np.arange(4)

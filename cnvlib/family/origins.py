@@ -9,8 +9,9 @@ from pandas.api.extensions import ExtensionArray
 from scipy.special import expit
 
 from cnvlib import blocks
+from cnvlib._core.data import ArrayData
+from cnvlib._core.tiles import Doubles, Mask
 from cnvlib.calls import directions, ploidy_at
-from cnvlib.data import ArrayData
 from cnvlib.errors import CnvlibWarning, InputError, some
 from cnvlib.family import mendel, parental
 from cnvlib.family.mendel import MUTATIONS, PASSED, Loci
@@ -18,7 +19,6 @@ from cnvlib.family.pedigree import ABSENT, PARENTS, check_families, families
 from cnvlib.hmm.model import model_of
 from cnvlib.segments import intervals
 from cnvlib.segments.tables import locate
-from cnvlib.tiles import Doubles, Mask
 
 ORIGINS = {"p_de_novo": "de novo", "p_father": "father", "p_mother": "mother", "p_both": "both"}
 SURE_PARENT = 0.95

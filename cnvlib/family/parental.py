@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from cnvlib.tiles import Doubles, Floats, Mask, Source, Tile
+from cnvlib._core.tiles import Doubles, Floats, Mask, Source, Tile
 
 _HOMOZYGOUS_SD, _HETEROZYGOUS_SD = 0.04, 0.06
 _OUTLIERS = 0.02

@@ -8,12 +8,12 @@ from numpy.typing import NDArray
 from pandas.api.extensions import ExtensionArray
 
 from cnvlib import qc
-from cnvlib.data import ArrayData
+from cnvlib._core.data import ArrayData
+from cnvlib._core.tables import require_columns
+from cnvlib._core.tiles import Doubles, Mask, compact
+from cnvlib._words import NOBODY
 from cnvlib.errors import InputError, LeftOutWarning, some
-from cnvlib.frames import require_columns
 from cnvlib.qc.snps import ENOUGH_SNPS
-from cnvlib.tiles import Doubles, Mask, compact
-from cnvlib.words import NOBODY
 
 MEMBERS = ["sample", "father", "mother"]
 PARENTS = MEMBERS[1:]

@@ -4,12 +4,12 @@ import numpy as np
 import pandas as pd
 
 from cnvlib import segments
+from cnvlib._core.data import ArrayData
+from cnvlib._core.tables import require_columns
 from cnvlib.calls import ploidy_at
-from cnvlib.data import ArrayData
 from cnvlib.family import mendel
 from cnvlib.family.origins import changes, frequencies, verdicts
 from cnvlib.family.pedigree import PARENTS, families, names_of
-from cnvlib.frames import require_columns
 from cnvlib.hmm.model import model_of
 from cnvlib.segments import intervals
 from cnvlib.segments.cohort import region_names

@@ -8,14 +8,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cnvlib import blocks
-from cnvlib.data import ArrayData
+from cnvlib._core.data import ArrayData
+from cnvlib._core.ranges import expand
+from cnvlib._core.robust import median, row_quantiles
+from cnvlib._core.tiles import Doubles, Floats, Mask, Source, Tile, compact, evenly, positions
 from cnvlib.errors import ConvergenceWarning, InputError
 from cnvlib.hmm import engine, transitions
 from cnvlib.hmm.decoding import each_batch
 from cnvlib.hmm.model import Chain, Emitter, Model
-from cnvlib.ranges import expand
-from cnvlib.robust import median, row_quantiles
-from cnvlib.tiles import Doubles, Floats, Mask, Source, Tile, compact, evenly, positions
 from cnvlib_ext import cnvhac as kernel
 
 Numbers = tuple[float, ...]

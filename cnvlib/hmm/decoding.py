@@ -8,13 +8,13 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from cnvlib import blocks, calls
-from cnvlib.data import ArrayData
+from cnvlib._core.data import ArrayData
+from cnvlib._core.tiles import Floats, Tile, compact, positions
 from cnvlib.errors import InputError
 from cnvlib.hmm import engine, posterior
 from cnvlib.hmm.model import Chain, Emitter, Model, model_of
 from cnvlib.hmm.probable import probable_runs
 from cnvlib.hmm.segmenting import Runs, join
-from cnvlib.tiles import Floats, Tile, compact, positions
 
 
 def call(

@@ -13,9 +13,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from cnvlib._core.tiles import Doubles, Floats, Mask, length
 from cnvlib.blocks import SAMPLE_BLOCK
 from cnvlib.errors import InputError
-from cnvlib.tiles import Doubles, Floats, Mask, length
 from cnvlib_ext import engine as kernel
 from cnvlib_ext.memory import zeros
 

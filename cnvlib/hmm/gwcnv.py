@@ -4,12 +4,12 @@ from functools import partial
 
 import numpy as np
 
-from cnvlib.data import ArrayData
+from cnvlib._core.data import ArrayData
+from cnvlib._core.tiles import Floats, Tile, positions, range_at
 from cnvlib.hmm import engine, posterior
 from cnvlib.hmm.decoding import each_emission
 from cnvlib.hmm.model import Chain
 from cnvlib.hmm.penncnv import PennCNVModel
-from cnvlib.tiles import Floats, Tile, positions, range_at
 from cnvlib_ext import penncnv as kernel
 
 

@@ -8,12 +8,12 @@ from typing import ClassVar
 import numpy as np
 from numpy.typing import NDArray
 
-from cnvlib.data import ArrayData
+from cnvlib._core.data import ArrayData
+from cnvlib._core.fitted import Savable
+from cnvlib._core.tiles import Floats, Mask, Tile, length, range_at
 from cnvlib.errors import InputError
 from cnvlib.hmm.engine import batch_size
 from cnvlib.hmm.segmenting import Runs, likeliest_runs
-from cnvlib.saving import Savable
-from cnvlib.tiles import Floats, Mask, Tile, length, range_at
 
 # From a tile's rows of one ploidy to their packed log emissions, valid until the next.
 Emitter = Callable[[NDArray[np.intp], int], Floats]

@@ -8,14 +8,14 @@ from numpy.typing import NDArray
 from scipy.special import ndtr
 
 from cnvlib import alleles
+from cnvlib._core.data import ArrayData
+from cnvlib._core.tiles import Floats, Tile, range_at
 from cnvlib.calibrate import layout
-from cnvlib.data import ArrayData
 from cnvlib.errors import InputError
 from cnvlib.hmm import engine, transitions
 from cnvlib.hmm.model import Chain, Emitter, Model
 from cnvlib.hmm.segmenting import Runs, likeliest_runs
 from cnvlib.qc.verdict import measured
-from cnvlib.tiles import Floats, Tile, range_at
 from cnvlib_ext import penncnv as kernel
 
 Numbers = tuple[float, ...]

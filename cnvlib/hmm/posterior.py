@@ -9,9 +9,9 @@ from numpy.typing import NDArray
 from scipy.sparse import csc_array
 
 from cnvlib import blocks
-from cnvlib.data import ArrayData
+from cnvlib._core.data import ArrayData
+from cnvlib._core.tiles import Floats, Tile, derived, in_ranges, places, positions
 from cnvlib.hmm.engine import Excursions
-from cnvlib.tiles import Floats, Tile, derived, in_ranges, places, positions
 
 LEAST_KEPT = 1e-4
 VARIABLES = ("p_loss", "p_gain", "dosage", "p_state", "copies")

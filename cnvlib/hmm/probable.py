@@ -3,10 +3,10 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from cnvlib._core.ranges import Integers
+from cnvlib._core.tiles import Floats, Mask
 from cnvlib.hmm import engine
 from cnvlib.hmm.segmenting import Runs, join
-from cnvlib.ranges import Integers
-from cnvlib.tiles import Floats, Mask
 
 LEAST_IN_RUN = 0.02  # a marker under this probability ends a run
 # Two sure runs are one if their gap is a small share of the longer, and not far above the same

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from cnvlib._core.ranges import Integers
+from cnvlib._core.tiles import Doubles, Floats, Mask
 from cnvlib.hmm import engine
-from cnvlib.ranges import Integers
-from cnvlib.tiles import Doubles, Floats, Mask
 
 
 class Runs(NamedTuple):

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from cnvlib.tiles import Floats, floats
+from cnvlib._core.tiles import Floats, floats
 
 TYPICAL_GAP = 5000
 MOST_LEAVING = 0.999

@@ -6,15 +6,15 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from cnvlib import tiles
+from cnvlib._core import tiles
+from cnvlib._core.data import ArrayData
+from cnvlib._core.tiles import Doubles, Floats, Tile
 from cnvlib.blocks import one_blas_thread
-from cnvlib.data import ArrayData
 from cnvlib.errors import ConvergenceWarning, InputError
 from cnvlib.hybridization import training
 from cnvlib.hybridization.model import HybridizationModel
 from cnvlib.hybridization.probes import Probes, probeset_starts
 from cnvlib.hybridization.solving import anchor_probes, anchors
-from cnvlib.tiles import Doubles, Floats, Tile
 
 LEAST_PROBES = 200
 MAX_PROBES = 40_000

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
+from cnvlib._core.fitted import Savable
+from cnvlib._core.tiles import Doubles, Floats
 from cnvlib.errors import InputError
 from cnvlib.hybridization.probes import Probes
-from cnvlib.saving import Savable
-from cnvlib.tiles import Doubles, Floats
 from cnvlib_ext import langmuir
 
 

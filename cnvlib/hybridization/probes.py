@@ -5,9 +5,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from cnvlib.data import ArrayData
+from cnvlib._core.data import ArrayData
+from cnvlib._core.tiles import Index
 from cnvlib.errors import InputError
-from cnvlib.tiles import Index
 
 BASES = "ACGT"
 MAX_LENGTH = 100

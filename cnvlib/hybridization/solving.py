@@ -7,11 +7,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cnvlib import blocks
-from cnvlib.data import ArrayData
+from cnvlib._core.data import ArrayData
+from cnvlib._core.tiles import Doubles, Floats, Mask, Source, Tile, evenly
 from cnvlib.errors import LeftOutWarning, some
 from cnvlib.hybridization.model import HybridizationModel
 from cnvlib.hybridization.probes import Probes, probeset_starts
-from cnvlib.tiles import Doubles, Floats, Mask, Source, Tile, evenly
 from cnvlib_ext import langmuir
 
 STATUSES = ("solved", "direct", "singular")

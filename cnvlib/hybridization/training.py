@@ -6,9 +6,9 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
+from cnvlib._core.tiles import Doubles, Mask
 from cnvlib.hybridization.model import HybridizationModel
 from cnvlib.hybridization.probes import CODES, Probes
-from cnvlib.tiles import Doubles, Mask
 
 MAX_ROUNDS = 60
 BELOW_BACKGROUND = 0.001  # the share of probes that may read lower than their background

@@ -1,23 +1,23 @@
 """Readers and writers. Each format has a module of its own."""
 
-from cnvlib.io.bed import read_regions, write_bed
-from cnvlib.io.calls import read_calls
-from cnvlib.io.cdf import read_cdf
-from cnvlib.io.cel import read_cel
-from cnvlib.io.cel_grid import read_cel_grid
-from cnvlib.io.design import read_design
-from cnvlib.io.gc import with_gc
-from cnvlib.io.genes import read_genes
+from cnvlib.io.affymetrix.cdf import read_cdf
+from cnvlib.io.affymetrix.cel import read_cel
+from cnvlib.io.affymetrix.cel_grid import read_cel_grid
+from cnvlib.io.affymetrix.design import read_design
+from cnvlib.io.affymetrix.probe_tab import read_probe_tab
+from cnvlib.io.annotations.gc import with_gc
+from cnvlib.io.annotations.markers import read_markers
+from cnvlib.io.annotations.sheets import read_pedigree, read_samples
 from cnvlib.io.hmm_file import read_hmm, write_hmm
-from cnvlib.io.markers import read_markers
-from cnvlib.io.penncnv import write_gc_model, write_pfb, write_signal
-from cnvlib.io.plink import write_dosages, write_plink_cnv
-from cnvlib.io.probe_tab import read_probe_tab
-from cnvlib.io.rawcnv import write_rawcnv
-from cnvlib.io.sheets import read_pedigree, read_samples
-from cnvlib.io.signal import read_signal
+from cnvlib.io.intervals.bed import read_regions, write_bed
+from cnvlib.io.intervals.genes import read_genes
+from cnvlib.io.intervals.plink import write_dosages, write_plink_cnv
+from cnvlib.io.intervals.rawcnv import write_rawcnv
+from cnvlib.io.intervals.read import read_calls
+from cnvlib.io.intervals.vcf import write_vcf
+from cnvlib.io.penncnv_files import write_gc_model, write_pfb, write_signal
+from cnvlib.io.signal.read import read_signal
 from cnvlib.io.tables import write_table
-from cnvlib.io.vcf_calls import write_vcf
 from cnvlib.io.zarr import open_zarr, write_zarr
 
 __all__ = [

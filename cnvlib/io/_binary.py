@@ -10,9 +10,9 @@ from typing import IO, Any, NoReturn
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
+from cnvlib._core.fitted import FilePath
 from cnvlib.errors import InputError
-from cnvlib.io import _files
-from cnvlib.saving import FilePath
+from cnvlib.io._text import compression
 
 Content = bytes | mmap.mmap
 
@@ -24,11 +24,11 @@ DAMAGED = "The file is truncated or corrupt: copy it again."
 def content(path: FilePath) -> Content:
     """Return a file's bytes: unpacked if it is compressed, whatever its name, and else mapped."""
     path = Path(path).expanduser()
-    zipped = _files.head(path, len(_files.ZIP)) == _files.ZIP
-    with _files.opened(path) as file:
+    zipped = compression.head(path, len(compression.ZIP)) == compression.ZIP
+    with compression.opened(path) as file:
         if zipped:
             return _unzipped(file, path)
-        if _files.is_plain(file):
+        if compression.is_plain(file):
             return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
         return _within_limit(file, path)
 

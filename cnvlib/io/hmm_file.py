@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from cnvlib._core.fitted import FilePath
 from cnvlib.errors import InputError, some
 from cnvlib.hmm import PennCNVModel
-from cnvlib.io._lines import encoding_of, lines
-from cnvlib.io._writing import writing
-from cnvlib.saving import FilePath
+from cnvlib.io._text.lines import encoding_of, lines
+from cnvlib.io._text.write import writing
 
 N_STATES = 6
 # In the file's order, with the count of numbers in each.

@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from cnvlib.io._writing import write_rows, writing
-from cnvlib.saving import FilePath
+from cnvlib._core.fitted import FilePath
+from cnvlib.io._text.write import write_rows, writing
 
 _FORMULA = re.compile(r"[=@\t\r]|[-+](?!\d*\.?\d*$)")
 _BREAKING = re.compile(r'["\r\n]')

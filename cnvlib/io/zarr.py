@@ -2,11 +2,11 @@
 
 from collections.abc import Mapping
 
-from cnvlib import store
+from cnvlib import _store
+from cnvlib._core.data import ArrayData
+from cnvlib._core.fitted import FilePath
 from cnvlib.blocks.storing import copy_rows, refuse_own_source
-from cnvlib.data import ArrayData
 from cnvlib.errors import InputError
-from cnvlib.saving import FilePath
 
 
 def write_zarr(
@@ -42,18 +42,18 @@ def write_zarr(
         raise InputError(f"write_zarr takes an ArrayData, then a path; not {type(data).__name__}.")
     if append and overwrite:
         raise InputError("Pass append=True or overwrite=True, not both.")
-    target = store.Folder.at(path, storage_options)
-    if append and store.exists(target):
-        with store.extend(target, data) as (joined, writers, n_earlier):
+    target = _store.Folder.at(path, storage_options)
+    if append and _store.exists(target):
+        with _store.extend(target, data) as (joined, writers, n_earlier):
             copy_rows(joined, writers, n_earlier, n_threads)
         return
     if overwrite:
         refuse_own_source(data, target)
-    names = store.tiled_names(data)
-    with store.create(target, data, names, overwrite=overwrite) as writers:
+    names = _store.tiled_names(data)
+    with _store.create(target, data, names, overwrite=overwrite) as writers:
         copy_rows(data, writers, 0, n_threads)
 
 
 def open_zarr(path: FilePath, *, storage_options: Mapping[str, object] | None = None) -> ArrayData:
     """Open a store, at a path or an fsspec URL. Signal is read only when it is used, by tile."""
-    return store.open(store.Folder.at(path, storage_options))
+    return _store.open(_store.Folder.at(path, storage_options))

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from cnvlib._core.robust import MEDIAN_TO_SD, medians_and_deviations, row_quantiles
+from cnvlib._core.tiles import Floats, Mask, floats
 from cnvlib.mosaic.bins import MIDPOINTS, Bins
-from cnvlib.robust import MEDIAN_TO_SD, medians_and_deviations, row_quantiles
-from cnvlib.tiles import Floats, Mask, floats
 
 WINDOW = 16  # bins
 MIN_HETEROZYGOTES = 200

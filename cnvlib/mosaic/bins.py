@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from cnvlib.tiles import Floats, Index, Mask, Source, Tile, length
+from cnvlib._core.tiles import Floats, Index, Mask, Source, Tile, length
 from cnvlib_ext import binning
 
 WIDTH = 32  # markers

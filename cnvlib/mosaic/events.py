@@ -5,12 +5,12 @@ import warnings
 import numpy as np
 import pandas as pd
 
+from cnvlib._core.data import ArrayData
+from cnvlib._core.tiles import compact
 from cnvlib.calls import directions
-from cnvlib.data import ArrayData
 from cnvlib.errors import InputError, LeftOutWarning, some
 from cnvlib.mosaic import clones, fragments, search
 from cnvlib.segments.tables import locate
-from cnvlib.tiles import compact
 
 MIN_LENGTH = 2_000_000
 WHOLE = 0.9  # of a chromosome's markers

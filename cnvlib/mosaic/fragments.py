@@ -7,11 +7,11 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from cnvlib import blocks
+from cnvlib._core.data import ArrayData
+from cnvlib._core.tiles import Source, Tile
 from cnvlib.calls import intervals
-from cnvlib.data import ArrayData
 from cnvlib.mosaic.background import level_and_sd
 from cnvlib.mosaic.bins import LRR_LIMIT, WIDTH
-from cnvlib.tiles import Source, Tile
 
 _CLUSTER_CALLS, _CLUSTER_LENGTH = 3, 10_000_000
 _LONG_CALL_MARKERS, _LONG_CALL_LENGTH = 2 * WIDTH, 500_000

@@ -8,14 +8,14 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from cnvlib import blocks
+from cnvlib._core.data import ArrayData
+from cnvlib._core.robust import median, row_medians
+from cnvlib._core.tiles import Index, Mask, Source, Tile, compact, positions
 from cnvlib.calls import intervals
-from cnvlib.data import ArrayData
 from cnvlib.hmm import engine
 from cnvlib.mosaic import clones
 from cnvlib.mosaic.runs import runs, switching
 from cnvlib.mosaic.search import Stretch, diploid_stretches
-from cnvlib.robust import median, row_medians
-from cnvlib.tiles import Index, Mask, Source, Tile, compact, positions
 
 _SWITCH = 1e-4
 _ERROR = 0.003  # the share of homozygotes that look heterozygous

@@ -5,11 +5,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from cnvlib._core.robust import median
+from cnvlib._core.tiles import Floats
 from cnvlib.mosaic import clones
 from cnvlib.mosaic.background import WINDOW, Background
 from cnvlib.mosaic.bins import CLASSES, LRR_LIMIT, WIDTH
-from cnvlib.robust import median
-from cnvlib.tiles import Floats
 
 IMBALANCES = np.arange(0, 0.45, 0.002)
 BIN_WEIGHT = 5.0  # the most that a bin counts against a state: it may hold a germline CNV

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from cnvlib.tiles import Floats
+from cnvlib._core.tiles import Floats
 
 
 def switching(n_steps: int, n_states: int, rate: float) -> Floats:

@@ -8,8 +8,10 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from cnvlib import blocks
+from cnvlib._core.data import ArrayData
+from cnvlib._core.robust import row_medians
+from cnvlib._core.tiles import Floats, Index, Mask, Source, Tile, floats, positions
 from cnvlib.calls import intervals
-from cnvlib.data import ArrayData
 from cnvlib.genome import PSEUDOAUTOSOMAL
 from cnvlib.hmm import engine
 from cnvlib.mosaic import background, bins, clones, measuring
@@ -17,8 +19,6 @@ from cnvlib.mosaic.background import WINDOW, Background
 from cnvlib.mosaic.bins import WIDTH, Bins
 from cnvlib.mosaic.measuring import Measure
 from cnvlib.mosaic.runs import runs, switching
-from cnvlib.robust import row_medians
-from cnvlib.tiles import Floats, Index, Mask, Source, Tile, floats, positions
 
 MIN_AUTOSOMAL_MARKERS = 2 * WINDOW * WIDTH
 MIN_BINS = 3

@@ -5,12 +5,12 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from cnvlib import blocks
-from cnvlib.data import ArrayData
+from cnvlib._core.data import ArrayData
+from cnvlib._core.robust import MEDIAN_TO_SD, row_medians
+from cnvlib._core.tiles import Floats, Mask, Source, Tile, compact, length
 from cnvlib.errors import InputError
 from cnvlib.mosaic import background, bins, clones, measuring, search
-from cnvlib.robust import MEDIAN_TO_SD, row_medians
 from cnvlib.schema import LRR_RANGE
-from cnvlib.tiles import Floats, Mask, Source, Tile, compact, length
 
 MIN_MEN = 5
 _LEAST_FRACTION = 0.1

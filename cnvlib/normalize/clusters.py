@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from cnvlib.saving import Savable
-from cnvlib.tiles import Floats
+from cnvlib._core.fitted import Savable
+from cnvlib._core.tiles import Floats
 
 
 @dataclass(frozen=True, eq=False)

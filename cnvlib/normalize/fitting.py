@@ -6,15 +6,16 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from cnvlib import blocks, genome, tiles
-from cnvlib.data import ArrayData
+from cnvlib import blocks, genome
+from cnvlib._core import tiles
+from cnvlib._core.data import ArrayData
+from cnvlib._core.robust import row_medians
+from cnvlib._core.tiles import Doubles, Floats, Index, Mask, Source, Tile
 from cnvlib.errors import CnvlibWarning
 from cnvlib.normalize.clusters import Clusters
 from cnvlib.normalize.markers import Cells, Prior, fit_centres, fit_levels
 from cnvlib.normalize.prior import LEAST_ARRAYS, learn
 from cnvlib.normalize.scaling import ALLELES, autosomal_median, scale_arrays
-from cnvlib.robust import row_medians
-from cnvlib.tiles import Doubles, Floats, Index, Mask, Source, Tile
 
 MAX_ARRAYS = 1000
 AMPLE_ARRAYS = 10

@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from cnvlib._core.robust import row_medians
+from cnvlib._core.tiles import Doubles, Floats, Mask, Source, Tile, floats
 from cnvlib.normalize.scaling import ALLELES, LEAST_TOTAL, totals
-from cnvlib.robust import row_medians
-from cnvlib.tiles import Doubles, Floats, Mask, Source, Tile, floats
 from cnvlib_ext import genotypes
 
 LEAST_GAP = 0.02  # between neighbouring centres

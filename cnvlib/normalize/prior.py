@@ -4,9 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 
+from cnvlib._core.robust import MEDIAN_TO_SD, median, row_medians
+from cnvlib._core.tiles import Doubles, Floats
 from cnvlib.normalize.markers import Cells, Prior, fit_centres, fit_levels
-from cnvlib.robust import MEDIAN_TO_SD, median, row_medians
-from cnvlib.tiles import Doubles, Floats
 
 LEAST_ARRAYS = 3  # for terms of each marker: the least that can outvote one carrier
 _LEAST_CELLS = 200  # for a pooled mixture

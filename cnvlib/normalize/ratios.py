@@ -4,14 +4,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cnvlib import tiles
-from cnvlib.data import ArrayData
+from cnvlib._core import tiles
+from cnvlib._core.data import ArrayData
+from cnvlib._core.references import aligned
+from cnvlib._core.tiles import Floats, Source, Tile
 from cnvlib.errors import InputError
 from cnvlib.normalize.clusters import Clusters
 from cnvlib.normalize.fitting import fit
 from cnvlib.normalize.scaling import ALLELES, autosomal_median, scale_arrays, with_both_alleles
-from cnvlib.references import aligned
-from cnvlib.tiles import Floats, Source, Tile
 from cnvlib_ext import genotypes
 
 # Concentrations have no background, so their plain logarithm would be half as noisy again as the

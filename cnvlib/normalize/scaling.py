@@ -4,10 +4,11 @@ from functools import partial
 
 import numpy as np
 
-from cnvlib import blocks, robust, tiles
-from cnvlib.data import ArrayData
+from cnvlib import blocks
+from cnvlib._core import robust, tiles
+from cnvlib._core.data import ArrayData
+from cnvlib._core.tiles import Floats, Mask, Source, Tile
 from cnvlib.errors import InputError, some
-from cnvlib.tiles import Floats, Mask, Source, Tile
 
 ALLELES = ("allele_a", "allele_b")
 LEAST_TOTAL = 1 / 64  # where logarithms are cut off, as in the kernel

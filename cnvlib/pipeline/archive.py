@@ -14,17 +14,18 @@ from typing import Any
 
 import pandas as pd
 
-from cnvlib import blocks, calibrate, hmm, store, tiles
+from cnvlib import _store, blocks, calibrate, hmm
+from cnvlib._core import tiles
+from cnvlib._core.data import ArrayData
+from cnvlib._core.fitted import FilePath, Savable
+from cnvlib._store import Folder, files
 from cnvlib._version import __version__
 from cnvlib.blocks.fingerprint import alike
 from cnvlib.blocks.sinks import Spilled
 from cnvlib.blocks.storing import refuse_own_source, write_sharing
-from cnvlib.data import ArrayData
 from cnvlib.errors import InputError, some
 from cnvlib.hmm import posterior
 from cnvlib.pipeline.study import Study
-from cnvlib.saving import FilePath, Savable
-from cnvlib.store import Folder, files
 
 FORMAT_VERSION = 1
 _MANIFEST, _DATA, _SPARSE = "study.json", "data.zarr", "sparse"
@@ -35,7 +36,7 @@ def save(study: Study, path: FilePath) -> None:
     """Write `study` to a folder, whole or not at all. Only a saved study is ever replaced."""
     target = Folder.at(path)
     refuse_own_source(study.data, target)
-    with store.publishing(target, partial(refuse_unless_study, target)) as folder:
+    with _store.publishing(target, partial(refuse_unless_study, target)) as folder:
         names = [field.name for field in dataclasses.fields(study) if field.name != "data"]
         manifest = {
             "format": FORMAT_VERSION,
@@ -48,7 +49,7 @@ def save(study: Study, path: FilePath) -> None:
 
 def load(path: FilePath) -> Study:
     """Open a study that `save` wrote."""
-    folder = store.published(Folder.at(path))
+    folder = _store.published(Folder.at(path))
     if (manifest := read_manifest(folder)) is None:
         found = "it is unfinished, or something else" if folder.names() else "no such folder"
         raise InputError(f"{folder} is not a study from Study.save: {found}.")
@@ -70,7 +71,7 @@ def refuse_unless_study(folder: Folder) -> None:
     if (manifest := read_manifest(folder)) is None:
         raise InputError(f"{folder} is not empty, and is not a saved study. Choose another path.")
     ours = {_MANIFEST, _DATA, _SPARSE, *(e.get("file") for e in manifest["fields"].values())}
-    if foreign := sorted(set(folder.names()) - ours - store.CLUTTER):
+    if foreign := sorted(set(folder.names()) - ours - _store.CLUTTER):
         raise InputError(f"{folder} holds {some(foreign)} besides a study. Move that out first.")
 
 
@@ -115,7 +116,7 @@ def _save_data(folder: Folder, data: ArrayData) -> dict[str, Any]:
 
 
 def _load_data(folder: Folder, recipe: dict[str, Any]) -> ArrayData:
-    data = store.open(folder / _DATA)
+    data = _store.open(folder / _DATA)
     kept = recipe["posterior"] and _load_posterior(folder, recipe["posterior"], data)
     for step, attach in _steps(kept).items():
         if names := recipe["derived"].get(step):
@@ -163,7 +164,7 @@ def _reproduced(data: ArrayData, attach: Callable[[ArrayData], ArrayData]) -> li
         return []
     names = [
         name
-        for name in store.tiled_names(data)
+        for name in _store.tiled_names(data)
         if name in after and tiles.computed_by(after[name]) is not tiles.computed_by(before[name])
     ]
     pairs = [(tiles.computed_by(before[n]), tiles.computed_by(after[n])) for n in names]
@@ -171,7 +172,7 @@ def _reproduced(data: ArrayData, attach: Callable[[ArrayData], ArrayData]) -> li
 
 
 def _posterior_of(data: ArrayData) -> posterior.Posterior | None:
-    for name in store.tiled_names(data):
+    for name in _store.tiled_names(data):
         compute = tiles.computed_by(data.ds.variables[name])
         owner = getattr(getattr(compute, "func", None), "__self__", None)
         if isinstance(owner, posterior.Posterior):

@@ -8,15 +8,15 @@ from typing import Any, TypeVar
 from zipfile import is_zipfile
 
 from cnvlib import blocks, calibrate, hmm, hybridization, io, mosaic, normalize, qc
+from cnvlib._core.data import ArrayData
+from cnvlib._core.fitted import FilePath, Savable
 from cnvlib.assoc import design
 from cnvlib.assoc.background import survey
 from cnvlib.assoc.terms import listed
 from cnvlib.calibrate.locus import Pool
-from cnvlib.data import ArrayData
 from cnvlib.errors import InputError
 from cnvlib.pipeline.study import Study
 from cnvlib.qc.verdict import COLUMNS
-from cnvlib.saving import FilePath, Savable
 
 Learned = TypeVar("Learned", bound=Savable)
 

@@ -6,12 +6,13 @@ from typing import Any
 
 import pandas as pd
 
-from cnvlib import assoc, display, frames
-from cnvlib.data import ArrayData
+from cnvlib import assoc
+from cnvlib._core import display, tables
+from cnvlib._core.data import ArrayData
+from cnvlib._core.fitted import FilePath
 from cnvlib.errors import InputError
 from cnvlib.hmm import Model
-from cnvlib.io.sample_ids import load_sheet, match_samples
-from cnvlib.saving import FilePath
+from cnvlib.io.annotations.sample_ids import load_sheet, match_samples
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -95,7 +96,7 @@ class Study(display.Described):
             pd.DataFrame({"sample": names, "file": files}), load_sheet(samples)
         )
         measured = {"file", *self.qc.columns} - (set() if "batch" in self.data else {"batch"})
-        columns = frames.tidy_samples(joined).drop(columns=list(measured), errors="ignore")
+        columns = tables.tidy_samples(joined).drop(columns=list(measured), errors="ignore")
         return self.data.assign(**{str(n): ("sample", c) for n, c in columns.items()})
 
     def report(self, path: FilePath, *, title: str | None = None) -> None:

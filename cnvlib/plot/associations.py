@@ -10,8 +10,8 @@ from matplotlib.axes import Axes
 from numpy.typing import NDArray
 from scipy.special import betaincinv
 
+from cnvlib._core.tables import require_columns
 from cnvlib.errors import InputError, some
-from cnvlib.frames import require_columns
 from cnvlib.plot import canvas
 from cnvlib.plot.canvas import AMBER, GREEN, GREY, INK, KINDS, SKY, literal
 from cnvlib.plot.places import GenomeAxis

@@ -12,9 +12,9 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 from numpy.typing import ArrayLike, NDArray
 
-from cnvlib.display import printable
+from cnvlib._core.display import printable
+from cnvlib._core.fitted import FilePath, replacing
 from cnvlib.errors import InputError, some
-from cnvlib.saving import FilePath, replacing
 
 # After Okabe and Ito's palette.
 LOSS, GAIN, AMBER, SKY, GREEN = "#D55E00", "#0072B2", "#E69F00", "#56B4E9", "#009E73"

@@ -5,10 +5,10 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.ticker import EngFormatter, LogLocator, NullFormatter
 
-from cnvlib import ranges
+from cnvlib._core import ranges
+from cnvlib._core.data import ArrayData
+from cnvlib._core.tables import require_columns
 from cnvlib.calls import marker_ranges
-from cnvlib.data import ArrayData
-from cnvlib.frames import require_columns
 from cnvlib.plot import canvas
 from cnvlib.plot.canvas import INK, KINDS
 from cnvlib.plot.places import GenomeAxis

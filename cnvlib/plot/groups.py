@@ -7,9 +7,9 @@ import pandas as pd
 from matplotlib.axes import Axes
 from numpy.typing import NDArray
 
+from cnvlib._core.tiles import Doubles
 from cnvlib.errors import InputError, some
 from cnvlib.plot.canvas import literal
-from cnvlib.tiles import Doubles
 
 _MOST_NUMBERS, _MOST_LABELS = 12, 48
 _LETTERS_AN_INCH = 10

@@ -7,13 +7,13 @@ from matplotlib.axes import Axes
 from numpy.typing import NDArray
 
 from cnvlib import blocks
-from cnvlib.data import ArrayData
-from cnvlib.display import counted
+from cnvlib._core.data import ArrayData
+from cnvlib._core.display import counted
+from cnvlib._core.tiles import Floats, Mask, Source, Tile, length
 from cnvlib.plot import canvas
 from cnvlib.plot.canvas import COPIES, GREY, INK
 from cnvlib.plot.groups import Groups
 from cnvlib.plot.places import MEGABASE, Place, Window, position_label
-from cnvlib.tiles import Floats, Mask, Source, Tile, length
 
 _MOST_COLUMNS, _MOST_ROWS, _MOST_LABELS = 400, 400, 20
 _NAMES, _SHAPES = ("0 copies", "1 copy", "2 copies", "3 copies", "4 or more"), "svo^D"

@@ -9,11 +9,12 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 from numpy.typing import ArrayLike
 
-from cnvlib import display, genome
-from cnvlib.data import ArrayData
+from cnvlib import genome
+from cnvlib._core import display
+from cnvlib._core.data import ArrayData
+from cnvlib._core.tiles import Doubles
 from cnvlib.errors import InputError, some
 from cnvlib.plot.canvas import PALE, literal
-from cnvlib.tiles import Doubles
 
 # Text such as "chr3:3.9M-4.1M", or a row with chrom, start and end: a call, or a region.
 Place: TypeAlias = str | pd.Series | Mapping[str, Any] | tuple[Any, ...]

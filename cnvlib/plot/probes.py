@@ -5,12 +5,12 @@ import pandas as pd
 from matplotlib.axes import Axes
 from numpy.typing import ArrayLike, NDArray
 
+from cnvlib._core.tiles import Doubles, evenly
 from cnvlib.errors import InputError
 from cnvlib.hybridization import HybridizationModel
 from cnvlib.hybridization.probes import BASES
 from cnvlib.plot import canvas
 from cnvlib.plot.canvas import AMBER, GAIN, INK
-from cnvlib.tiles import Doubles, evenly
 
 _MOST_PROBES = 200_000
 _OBSERVED = r"Observed $\log_2$ intensity"

@@ -5,13 +5,13 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from cnvlib import genome
-from cnvlib.data import ArrayData
+from cnvlib._core.data import ArrayData
+from cnvlib._core.tables import require_columns
+from cnvlib._core.tiles import Doubles, Tile, evenly
 from cnvlib.errors import InputError
-from cnvlib.frames import require_columns
 from cnvlib.plot import canvas
 from cnvlib.plot.canvas import AMBER, GAIN, GREY, INK, LOSS, literal
 from cnvlib.plot.groups import Groups
-from cnvlib.tiles import Doubles, Tile, evenly
 
 METRICS = {
     "lrr_sd": "LRR SD of the input",

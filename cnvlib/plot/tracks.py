@@ -9,14 +9,14 @@ from matplotlib.axes import Axes
 from numpy.typing import NDArray
 
 from cnvlib import calls as call_tables
-from cnvlib.data import ArrayData
-from cnvlib.display import counted
+from cnvlib._core.data import ArrayData
+from cnvlib._core.display import counted
+from cnvlib._core.tables import require_columns
+from cnvlib._core.tiles import Doubles, Floats, Mask, Tile, evenly, length
 from cnvlib.errors import InputError
-from cnvlib.frames import require_columns
 from cnvlib.plot import canvas
 from cnvlib.plot.canvas import GREY, INK, KINDS, literal
 from cnvlib.plot.places import MEGABASE, GenomeAxis, Place, Window, fields, megabases
-from cnvlib.tiles import Doubles, Floats, Mask, Tile, evenly, length
 
 _LABELS = {"lrr": "Log R ratio", "baf": "B allele\nfrequency", "p_loss": "Probability"}
 _MOST_DOTS = 60_000

@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cnvlib import genome
-from cnvlib.data import ArrayData
-from cnvlib.robust import (
+from cnvlib._core.data import ArrayData
+from cnvlib._core.robust import (
     UNBOUNDED,
     Ranges,
     as_ranges,
@@ -19,7 +19,7 @@ from cnvlib.robust import (
     moments,
     row_medians,
 )
-from cnvlib.tiles import Doubles, Floats, Mask, Source, Tile
+from cnvlib._core.tiles import Doubles, Floats, Mask, Source, Tile
 
 LRR_BOUNDS = (-2, 2)
 HETEROZYGOUS = (0.25, 0.75)

@@ -6,10 +6,10 @@ import xarray as xr
 from numpy.typing import NDArray
 
 from cnvlib import blocks
+from cnvlib._core.data import ArrayData
+from cnvlib._core.tiles import Floats, Index, Mask
 from cnvlib.blocks import one_blas_thread
-from cnvlib.data import ArrayData
 from cnvlib.qc import relatives, snps
-from cnvlib.tiles import Floats, Index, Mask
 
 _FEWEST_SAMPLES = 20
 _MOST_FITTED = 8192

@@ -10,11 +10,11 @@ from numpy.typing import NDArray
 from scipy.special import ndtri
 
 from cnvlib import blocks
-from cnvlib.data import ArrayData
+from cnvlib._core.data import ArrayData
+from cnvlib._core.robust import MEDIAN_TO_SD
+from cnvlib._core.tiles import Doubles
 from cnvlib.errors import InputError
 from cnvlib.qc import snps
-from cnvlib.robust import MEDIAN_TO_SD
-from cnvlib.tiles import Doubles
 from cnvlib_ext import relatedness
 
 MAX_SAMPLES = 500_000

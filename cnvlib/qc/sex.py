@@ -8,9 +8,9 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from cnvlib import genome
-from cnvlib.data import ArrayData
+from cnvlib._core.data import ArrayData
+from cnvlib._core.tiles import Doubles, Mask
 from cnvlib.qc.metrics import Layout
-from cnvlib.tiles import Doubles, Mask
 
 LEAST_X_MARKERS = 30
 LEAST_Y_MARKERS = 5

@@ -5,8 +5,8 @@ import xarray as xr
 from numpy.typing import NDArray
 
 from cnvlib import blocks
-from cnvlib.data import ArrayData
-from cnvlib.tiles import Source, Tile, compact, evenly
+from cnvlib._core.data import ArrayData
+from cnvlib._core.tiles import Source, Tile, compact, evenly
 
 MISSING = -1
 ENOUGH_SNPS = 400

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from cnvlib import blocks
-from cnvlib.data import ArrayData
+from cnvlib._core.data import ArrayData
 from cnvlib.qc import metrics, sex
 
 MAX_NOISE = 0.30

@@ -6,9 +6,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from cnvlib import assoc, display, plot
+from cnvlib import assoc, plot
+from cnvlib._core import display
+from cnvlib._core.data import ArrayData
+from cnvlib._core.tiles import evenly
 from cnvlib.assoc.rows import facts_by_phenotype
-from cnvlib.data import ArrayData
 from cnvlib.report.parts import (
     FULL,
     Formatter,
@@ -19,7 +21,6 @@ from cnvlib.report.parts import (
     table,
     yes_or_no,
 )
-from cnvlib.tiles import evenly
 
 MOST_PHENOTYPES, MOST_REGIONS, MOST_PICTURED = 4, 10, 3
 _CANDIDATES = 50_000

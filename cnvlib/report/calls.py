@@ -4,8 +4,9 @@ from collections.abc import Iterator
 
 import pandas as pd
 
-from cnvlib import display, plot, segments
-from cnvlib.data import ArrayData
+from cnvlib import plot, segments
+from cnvlib._core import display
+from cnvlib._core.data import ArrayData
 from cnvlib.plot.tracks import track_names
 from cnvlib.report import parts
 from cnvlib.report.parts import FULL, HALF, Formatter, Part, Picture, Section, Text, picture, table

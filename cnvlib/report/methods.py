@@ -7,10 +7,10 @@ from typing import Any
 import pandas as pd
 
 import cnvlib_ext
-from cnvlib import display
+from cnvlib._core import display
+from cnvlib._core.data import ArrayData
 from cnvlib._version import __version__
 from cnvlib.assoc.rows import facts_by_phenotype
-from cnvlib.data import ArrayData
 from cnvlib.report.parts import Section, Text, table
 
 _LIBRARIES = ("numpy", "scipy", "pandas", "xarray", "statsmodels", "matplotlib")

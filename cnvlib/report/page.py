@@ -6,13 +6,13 @@ import jinja2
 import matplotlib.style
 import pandas as pd
 
-from cnvlib import display
-from cnvlib.data import ArrayData
-from cnvlib.frames import require_columns
+from cnvlib._core import display
+from cnvlib._core.data import ArrayData
+from cnvlib._core.fitted import FilePath, replacing
+from cnvlib._core.tables import require_columns
 from cnvlib.report import associations as association_sections
 from cnvlib.report import calls as call_section
 from cnvlib.report import methods, quality
-from cnvlib.saving import FilePath, replacing
 
 _TITLE = "Copy-number report"
 _QC = ["passed", "reason", "sex", "sex_mismatch", "karyotype", "lrr_sd", "x_lrr", "y_lrr"]

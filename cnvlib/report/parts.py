@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from cnvlib import display
+from cnvlib._core import display
 
 Formatter = Callable[[Any], str]
 

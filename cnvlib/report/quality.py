@@ -4,8 +4,9 @@ from collections.abc import Iterator
 
 import pandas as pd
 
-from cnvlib import display, plot
-from cnvlib.data import ArrayData
+from cnvlib import plot
+from cnvlib._core import display
+from cnvlib._core.data import ArrayData
 from cnvlib.plot.samples import METRICS, noise_column
 from cnvlib.report.parts import FULL, Formatter, Part, Section, Text, picture, table, yes_or_no
 

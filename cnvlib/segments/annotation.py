@@ -8,15 +8,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pandas.api.extensions import ExtensionArray
 
+from cnvlib._core.ranges import Integers
+from cnvlib._core.tables import require_columns
+from cnvlib._core.tiles import Mask
 from cnvlib.calls import directions
 from cnvlib.errors import InputError, some
-from cnvlib.frames import require_columns
-from cnvlib.ranges import Integers
 from cnvlib.segments import intervals, landmarks
 from cnvlib.segments.coordinates import CHROMOSOMES
 from cnvlib.segments.intervals import Line
 from cnvlib.segments.tables import common_build, require_share, tidy_intervals
-from cnvlib.tiles import Mask
 
 PairTest = Callable[[Integers, Integers, Integers], Mask]
 _DIRECTION_COLUMNS = ("kind", "cnv", "type", "svtype")

@@ -6,11 +6,11 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from cnvlib._core.data import ArrayData
+from cnvlib._core.tiles import Doubles, Floats
 from cnvlib.calls import chromosome_bounds, ploidy_at
-from cnvlib.data import ArrayData
 from cnvlib.segments import evidence
 from cnvlib.segments.tables import locate, require_share
-from cnvlib.tiles import Doubles, Floats
 
 FLANK = 50  # markers
 

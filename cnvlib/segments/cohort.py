@@ -7,11 +7,11 @@ import numpy as np
 import pandas as pd
 
 from cnvlib import genome
+from cnvlib._core.data import ArrayData
+from cnvlib._core.ranges import Integers
+from cnvlib._core.tables import tidy_samples
 from cnvlib.calls import directions, place_names
-from cnvlib.data import ArrayData
 from cnvlib.errors import InputError, some
-from cnvlib.frames import tidy_samples
-from cnvlib.ranges import Integers
 from cnvlib.segments import intervals
 from cnvlib.segments.intervals import STRIDE
 from cnvlib.segments.tables import as_regions, common_build, require_share, tidy_calls

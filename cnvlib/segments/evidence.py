@@ -8,11 +8,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cnvlib import blocks
-from cnvlib.data import ArrayData
+from cnvlib._core.data import ArrayData
+from cnvlib._core.ranges import depth
+from cnvlib._core.tiles import Doubles, Floats, Tile, compact, positions
 from cnvlib.hmm.decoding import dense_emissions
 from cnvlib.hmm.model import Chain, model_of
-from cnvlib.ranges import depth
-from cnvlib.tiles import Doubles, Floats, Tile, compact, positions
 
 # From log emissions [sample, marker, copies], and rows of (sample, first, stop, ...) that index
 # them, to a row of numbers for each.

@@ -3,13 +3,13 @@
 import numpy as np
 import pandas as pd
 
+from cnvlib._core.tables import require_columns
+from cnvlib._core.tiles import Mask
 from cnvlib.calls import directions
 from cnvlib.errors import InputError
-from cnvlib.frames import require_columns
 from cnvlib.segments.intervals import covered, on_line
 from cnvlib.segments.landmarks import require_fit
 from cnvlib.segments.tables import as_regions, common_build, require_share, tidy_calls
-from cnvlib.tiles import Mask
 
 DIRECTIONS = {"loss": -1, "gain": 1}
 

@@ -4,13 +4,13 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from cnvlib._core.data import ArrayData
+from cnvlib._core.tiles import Doubles
 from cnvlib.calls import marker_ranges, ploidy_at
-from cnvlib.data import ArrayData
 from cnvlib.errors import InputError
 from cnvlib.segments import evidence
 from cnvlib.segments.cohort import region_names
 from cnvlib.segments.tables import as_regions, common_build
-from cnvlib.tiles import Doubles
 
 MAX_ROWS = 50_000_000
 _PRIOR_STEP = 0.01  # the prior odds of each further copy away from the ploidy

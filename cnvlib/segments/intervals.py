@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from cnvlib._core.ranges import Integers
+from cnvlib._core.tiles import Doubles
 from cnvlib.genome import MAX_POSITION
-from cnvlib.ranges import Integers
-from cnvlib.tiles import Doubles
 from cnvlib_ext import clustering
 
 STRIDE = 2 * MAX_POSITION

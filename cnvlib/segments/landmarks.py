@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import pandas as pd
 
 from cnvlib import genome
-from cnvlib.data import ArrayData
+from cnvlib._core.data import ArrayData
 from cnvlib.errors import InputError, some
 from cnvlib.segments import tables
 from cnvlib.segments.coordinates import CHROMOSOMES, LOCI

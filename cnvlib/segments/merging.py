@@ -4,11 +4,11 @@ import numpy as np
 import pandas as pd
 
 from cnvlib import genome
+from cnvlib._core.data import ArrayData
+from cnvlib._core.ranges import Integers
+from cnvlib._core.tiles import Mask
 from cnvlib.calls import directions, marker_ranges
-from cnvlib.data import ArrayData
-from cnvlib.ranges import Integers
 from cnvlib.segments.tables import common_build, require_share, tidy_calls
-from cnvlib.tiles import Mask
 
 _COMBINED = {
     "start": "min",

@@ -5,10 +5,10 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from cnvlib import genome
+from cnvlib._core.data import ArrayData
+from cnvlib._core.tables import require_columns
 from cnvlib.calls import marker_ranges
-from cnvlib.data import ArrayData
 from cnvlib.errors import InputError, some
-from cnvlib.frames import require_columns
 from cnvlib.genome import MAX_POSITION
 
 

@@ -6,11 +6,11 @@ import numpy as np
 import pyarrow as pa
 from pyarrow import csv
 
+from cnvlib._core.fitted import FilePath, replacing
+from cnvlib._core.tiles import Floats
 from cnvlib.errors import InputError, some
-from cnvlib.io import calvin
-from cnvlib.io.cel_grid import V4_CELL
-from cnvlib.saving import FilePath, replacing
-from cnvlib.tiles import Floats
+from cnvlib.io.affymetrix import calvin
+from cnvlib.io.affymetrix.cel_grid import V4_CELL
 
 Parameters = dict[str, float | str]
 

@@ -15,9 +15,9 @@ import pandas as pd
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from cnvlib.io._writing import write_rows, writing
-from cnvlib.io.probe_tab import LENGTH, MIDDLE
-from cnvlib.tiles import Floats
+from cnvlib._core.tiles import Floats
+from cnvlib.io._text.write import write_rows, writing
+from cnvlib.io.affymetrix.probe_tab import LENGTH, MIDDLE
 
 CHIP_TYPE = "Simulated_SNP"
 REPLICATES = 3

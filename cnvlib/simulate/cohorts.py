@@ -8,11 +8,11 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from cnvlib import calls
-from cnvlib.data import ArrayData
+from cnvlib._core.data import ArrayData
+from cnvlib._core.tiles import derived
 from cnvlib.errors import InputError
 from cnvlib.simulate.planting import LOSS_SHIFT, Seed, plant
 from cnvlib.simulate.signal import Background
-from cnvlib.tiles import derived
 
 MEAN_GAP = 3000
 RARE_SIZES = (3, 60)  # markers, log-uniform

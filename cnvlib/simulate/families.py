@@ -9,10 +9,10 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from cnvlib import calls
-from cnvlib.data import ArrayData
+from cnvlib._core.data import ArrayData
+from cnvlib._core.tiles import Floats, Mask
 from cnvlib.errors import InputError
 from cnvlib.simulate.planting import LOSS_SHIFT, Seed, plant
-from cnvlib.tiles import Floats, Mask
 
 CLEARANCE = 30  # markers around an event
 PARENTS = np.array(["father", "mother"])

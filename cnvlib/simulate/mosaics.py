@@ -3,10 +3,10 @@
 import numpy as np
 import pandas as pd
 
+from cnvlib._core.data import ArrayData
+from cnvlib._core.tables import require_columns
 from cnvlib.calls import marker_ranges
-from cnvlib.data import ArrayData
 from cnvlib.errors import InputError
-from cnvlib.frames import require_columns
 from cnvlib.mosaic import clones
 from cnvlib.segments.tables import tidy_intervals
 from cnvlib.simulate.planting import LOSS_SHIFT, Seed

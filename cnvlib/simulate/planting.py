@@ -8,10 +8,10 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from cnvlib import calls
-from cnvlib.data import ArrayData
-from cnvlib.frames import require_columns
-from cnvlib.ranges import expand
-from cnvlib.tiles import Floats, Source, Tile, derived, places, positions
+from cnvlib._core.data import ArrayData
+from cnvlib._core.ranges import expand
+from cnvlib._core.tables import require_columns
+from cnvlib._core.tiles import Floats, Source, Tile, derived, places, positions
 
 Seed = int | np.random.Generator | None
 

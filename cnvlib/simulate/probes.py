@@ -8,13 +8,13 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from cnvlib import calls
-from cnvlib.data import ArrayData
-from cnvlib.saving import FilePath
+from cnvlib._core.data import ArrayData
+from cnvlib._core.fitted import FilePath
+from cnvlib._core.tiles import Floats
 from cnvlib.simulate.cel_files import write_cel
 from cnvlib.simulate.chip import CHIP_TYPE, Chip
 from cnvlib.simulate.cohorts import cohort
 from cnvlib.simulate.planting import Seed
-from cnvlib.tiles import Floats
 
 _BATCH_SD = 0.03
 

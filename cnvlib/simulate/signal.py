@@ -7,11 +7,11 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
+from cnvlib._core.data import ArrayData
+from cnvlib._core.tiles import Floats, Tile, cut, in_blocks, positions
 from cnvlib.blocks import SAMPLE_BLOCK
-from cnvlib.data import ArrayData
 from cnvlib.hmm.posterior import Stretches, parts
 from cnvlib.simulate.planting import NO_COPY_LRR
-from cnvlib.tiles import Floats, Tile, cut, in_blocks, positions
 
 PATCH = 4096  # markers; each block of samples by patch has a generator of its own
 LINKED = 2  # neighbouring markers that share their ancestry

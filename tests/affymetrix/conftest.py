@@ -3,8 +3,8 @@ import subprocess
 
 import pytest
 
-from cnvlib.io.cel import read_cel
-from cnvlib.io.design import read_design
+from cnvlib.io.affymetrix.cel import read_cel
+from cnvlib.io.affymetrix.design import read_design
 from cnvlib.simulate.probes import scans
 
 

@@ -10,9 +10,10 @@ import pandas as pd
 import pytest
 
 from cnvlib import InputError
-from cnvlib.io import _binary, calvin
-from cnvlib.io.cdf import read_cdf
-from cnvlib.io.cel_grid import open_cel, read_cel_grid
+from cnvlib.io import _binary
+from cnvlib.io.affymetrix import calvin
+from cnvlib.io.affymetrix.cdf import read_cdf
+from cnvlib.io.affymetrix.cel_grid import open_cel, read_cel_grid
 from cnvlib.simulate.cel_files import _calvin_header, write_cel
 
 LAYOUTS = ["v3", "v4", "calvin"]

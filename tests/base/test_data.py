@@ -3,7 +3,8 @@ import pandas as pd
 import pytest
 import xarray as xr
 
-from cnvlib import ArrayData, InputError, calls, display, genome, schema, tiles
+from cnvlib import ArrayData, InputError, calls, genome, schema
+from cnvlib._core import display, tiles
 
 MARKERS = pd.DataFrame(
     {

@@ -6,7 +6,8 @@ import pytest
 import xarray as xr
 
 import cnvlib
-from cnvlib import ArrayData, InputError, io, simulate, tiles
+from cnvlib import ArrayData, InputError, io, simulate
+from cnvlib._core import tiles
 from cnvlib.errors import LeftOutWarning
 
 

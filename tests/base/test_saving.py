@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from cnvlib import InputError
-from cnvlib.saving import Savable, replacing
+from cnvlib._core.fitted import Savable, replacing
 
 
 @dataclass(frozen=True)

@@ -10,8 +10,8 @@ from support import process_pool
 from threadpoolctl import threadpool_info, threadpool_limits
 
 from cnvlib import InputError, blocks
+from cnvlib._core.tiles import Tile, positions
 from cnvlib.blocks import machine, runner, settings
-from cnvlib.tiles import Tile, positions
 
 
 def _run(task, tiles, **options):

@@ -9,7 +9,7 @@ import pytest
 
 import cnvlib
 from cnvlib import io, simulate
-from cnvlib.__main__ import main
+from cnvlib.cli.main import main
 
 
 @pytest.fixture(scope="module")

@@ -11,7 +11,8 @@ from browser import chromium, visit
 from support import by_tile_only
 
 import cnvlib
-from cnvlib import InputError, display
+from cnvlib import InputError
+from cnvlib._core import display
 from cnvlib.report import associations, calls, parts
 
 

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 from cnvlib import ArrayData, InputError, io
-from cnvlib.io import gc
+from cnvlib.io.annotations import gc
 
 
 @pytest.mark.parametrize(

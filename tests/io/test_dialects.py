@@ -8,7 +8,8 @@ import numpy as np
 import pytest
 
 from cnvlib import io
-from cnvlib.io import _lines, _pieces
+from cnvlib.io._text import lines
+from cnvlib.io.signal import pieces
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*last line has no ending")
 
@@ -101,8 +102,8 @@ def test_changes_to_the_bytes(cohort, layout, name):
 @pytest.mark.parametrize("ending", ["\n", "\r\n", "\r"])
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
 def test_small_chunks_spooled_to_disk(cohort, layout, monkeypatch, ending, encoding):
-    monkeypatch.setattr(_lines, "CHUNK_BYTES", 302)
-    monkeypatch.setattr(_pieces, "MEMORY_BYTES", 100)
+    monkeypatch.setattr(lines, "CHUNK_BYTES", 302)
+    monkeypatch.setattr(pieces, "MEMORY_BYTES", 100)
     frame, check = layout
     check(
         cohort.save(frame.sample(frac=1, random_state=2), encoding=encoding, lineterminator=ending)

@@ -7,7 +7,8 @@ from support import process_pool
 
 from cnvlib import InputError, io
 from cnvlib.errors import CnvlibWarning, LeftOutWarning
-from cnvlib.io import _pieces, _text
+from cnvlib.io._text import table
+from cnvlib.io.signal import pieces
 
 pytestmark = pytest.mark.filterwarnings("error::cnvlib.errors.CnvlibWarning")
 
@@ -51,7 +52,7 @@ def test_files_may_divide_the_markers(cohort):
 
 
 def test_long_runs_of_one_sample(cohort, monkeypatch):
-    monkeypatch.setattr(_pieces, "_MIN_RUN", 1)
+    monkeypatch.setattr(pieces, "_MIN_RUN", 1)
     cohort.check(io.read_signal(cohort.save(cohort.long())))
 
 
@@ -162,14 +163,14 @@ def biobank_files(cohort):
 
 @pytest.mark.parametrize("wide", [2, 2000])
 def test_biobank_matrices(cohort, monkeypatch, wide):
-    monkeypatch.setattr(_text, "_WIDE", wide)
+    monkeypatch.setattr(table, "_WIDE", wide)
     data = io.read_signal(cohort.folder, **biobank_files(cohort))
     cohort.check(data)
     assert set(data.values("batch")) == {"Batch_b001"}
 
 
 def test_a_biobank_matrix_must_fit_its_tables(cohort, monkeypatch):
-    monkeypatch.setattr(_text, "_WIDE", 2)
+    monkeypatch.setattr(table, "_WIDE", 2)
     tables = biobank_files(cohort)
     path = cohort.folder / "ukb_l2r_chr2_v2.txt"
     with pytest.raises(InputError, match="3 columns, but 2 samples"):

@@ -15,7 +15,7 @@ from support import by_tile_only, run
 
 from cnvlib import ArrayData, InputError, blocks, io, simulate
 from cnvlib.errors import LeftOutWarning
-from cnvlib.io._writing import write_rows
+from cnvlib.io._text.write import write_rows
 
 CORE = ["sample", "chrom", "start", "end", "copy_number"]
 NAMES = st.from_regex(r"[0-9A-Z][0-9A-Z_.@é-]{0,6}[0-9]", fullmatch=True)
@@ -233,7 +233,7 @@ def test_a_failure_leaves_the_old_files(data, tmp_path, monkeypatch):
     def full(*_):
         raise OSError("No space left on device")
 
-    monkeypatch.setattr("cnvlib.io.plink._write_map", full)
+    monkeypatch.setattr("cnvlib.io.intervals.plink._write_map", full)
     with pytest.raises(OSError, match="No space"):
         io.write_plink_cnv(CALLS, tmp_path / "out/set")
     assert {path.name: path.read_text() for path in (tmp_path / "out").iterdir()} == {

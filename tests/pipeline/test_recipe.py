@@ -7,10 +7,10 @@ from support import by_tile_only, process_pool, rebuilt
 
 import cnvlib
 from cnvlib import ArrayData, analyze, evaluate, hmm, hybridization, io, qc, simulate
+from cnvlib._core.tiles import Tile
 from cnvlib.errors import InputError
 from cnvlib.pipeline import recipe
 from cnvlib.simulate.probes import scans
-from cnvlib.tiles import Tile
 
 pytestmark = pytest.mark.filterwarnings("ignore::cnvlib.errors.CnvlibWarning")
 

@@ -10,7 +10,7 @@ from store_support import (
     processes,
 )
 
-from cnvlib import InputError, store
+from cnvlib import InputError, _store
 from cnvlib.io.zarr import open_zarr, write_zarr
 
 ALL = make_data(150, 20)
@@ -72,7 +72,7 @@ def test_a_full_disk_leaves_the_old_store(tmp_path, mode, expected, after):
 @pytest.mark.parametrize("is_url", [False, True])
 def test_a_second_writer_is_refused(tmp_path, is_url):
     place = f"memory://{tmp_path}/s" if is_url else tmp_path / "s"
-    with store.create(place, OLD, ["lrr", "baf"]) as arrays:
+    with _store.create(place, OLD, ["lrr", "baf"]) as arrays:
         with pytest.raises(InputError, match="another job"):
             write_zarr(NEW, place)
         for name, array in arrays.items():

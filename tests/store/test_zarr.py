@@ -14,10 +14,11 @@ from hypothesis import strategies as st
 from store_support import assert_same, make_data, snapshot
 from support import by_tile_only
 
-from cnvlib import InputError, io, simulate, store, tiles
+from cnvlib import InputError, _store, io, simulate
+from cnvlib._core import tiles
+from cnvlib._store import shards
 from cnvlib.blocks.fingerprint import stored_arrays
 from cnvlib.io.zarr import open_zarr, write_zarr
-from cnvlib.store import shards
 
 DATA = make_data()
 
@@ -32,7 +33,7 @@ def wide(tmp_path_factory):
     """Data and its store, with several shards across and several chunks in each."""
     path = tmp_path_factory.mktemp("wide") / "wide.zarr"
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(store.dataset, "choose_layout", lambda n_columns: ((16, 32), 128))
+        patch.setattr(_store.dataset, "choose_layout", lambda n_columns: ((16, 32), 128))
         write_zarr(data := make_data(40, 300), path)
     return data, open_zarr(path)
 
@@ -106,13 +107,13 @@ def test_chunks_follow_the_shape(n_markers, layout):
 @pytest.mark.parametrize("step", [(150, 700), (1, 700), (150, 90), (70, 333)])
 def test_blocks_may_come_in_any_shape_and_order(path, step):
     corners = [(i, j) for i in range(0, 150, step[0]) for j in range(0, 700, step[1])]
-    with store.create(path, DATA.drop("lrr", "baf"), ["lrr", "baf"]) as arrays:
+    with _store.create(path, DATA.drop("lrr", "baf"), ["lrr", "baf"]) as arrays:
         arrays["lrr"][:, :] = 7
         for i, j in np.random.default_rng(0).permutation(corners):
             key = slice(i, i + step[0]), slice(j, j + step[1])
             arrays["lrr"][key] = DATA.values("lrr")[key]
         assert not path.exists()
-    assert_same(store.open(path), DATA.assign(baf=np.full(DATA.shape, np.nan)))
+    assert_same(_store.open(path), DATA.assign(baf=np.full(DATA.shape, np.nan)))
     assert {p.name for p in path.iterdir()} == {*DATA.ds.variables, "zarr.json"}
 
 
@@ -144,7 +145,7 @@ def test_a_failed_write_leaves_nothing(path, is_url):
     place = f"memory://{secrets.token_hex()}/study.zarr" if is_url else path
     with pytest.raises(InputError, match="a bad file"):
         write_zarr(DATA.assign(baf=tiles.derived(_fails_late, DATA.shape)), place)
-    assert store.Folder.at(place).names() == []
+    assert _store.Folder.at(place).names() == []
     assert not list(path.parent.glob("*partial*"))
     write_zarr(DATA, place)
 

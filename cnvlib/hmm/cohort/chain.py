@@ -5,14 +5,14 @@ from math import exp, lgamma, pi, sqrt
 import numpy as np
 from numpy.typing import NDArray
 
+from cnvlib._core.data import ArrayData
+from cnvlib._core.tiles import Floats, Mask, Tile, floats
 from cnvlib.calibrate import layout
 from cnvlib.calibrate.baf import without_slopes
 from cnvlib.calibrate.model import MarkerTerms
-from cnvlib.data import ArrayData
 from cnvlib.hmm import engine, transitions
 from cnvlib.hmm.cohort.parameters import COPIES, LEAST_RESPONSE, Emissions, Rates
 from cnvlib.hmm.model import Chain, Emitter
-from cnvlib.tiles import Floats, Mask, Tile, floats
 from cnvlib_ext import cohort as kernel
 
 LRR_OUTLIERS = 1e-4  # density; it caps what one failed probe can count for

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from cnvlib.tiles import Doubles
+from cnvlib._core.tiles import Doubles
 
 MOST_CLUSTERS = 4
 LEAST_SEPARATION = 2.8  # between neighbouring clusters, in SDs

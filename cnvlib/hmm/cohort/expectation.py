@@ -7,12 +7,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cnvlib import blocks
+from cnvlib._core.data import ArrayData
+from cnvlib._core.tiles import Floats, Mask, Tile, positions
 from cnvlib.calibrate import layout
-from cnvlib.data import ArrayData
 from cnvlib.hmm import engine
 from cnvlib.hmm.cohort.chain import CohortChain
 from cnvlib.hmm.decoding import each_batch, stretch_tiles
-from cnvlib.tiles import Floats, Mask, Tile, positions
 
 LEAST_COUNTED = 0.02
 RESIDUAL_EDGES = np.linspace(-12, 12, 241)

@@ -9,9 +9,11 @@ from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
 from cnvlib import blocks, calibrate, qc
+from cnvlib._core.data import ArrayData
+from cnvlib._core.robust import row_medians
+from cnvlib._core.tiles import Floats, Mask, compact, length
 from cnvlib.calibrate import layout
 from cnvlib.calibrate.fitting import sample_limit
-from cnvlib.data import ArrayData
 from cnvlib.errors import ConvergenceWarning, InputError
 from cnvlib.hmm.cohort import loci, states
 from cnvlib.hmm.cohort.chain import CohortChain, reach_of
@@ -20,8 +22,6 @@ from cnvlib.hmm.cohort.model import CohortModel
 from cnvlib.hmm.cohort.parameters import Emissions, Rates
 from cnvlib.hmm.cohort.rates import RateCounts
 from cnvlib.qc.verdict import measured
-from cnvlib.robust import row_medians
-from cnvlib.tiles import Floats, Mask, compact, length
 
 EARLY_SAMPLES = 128  # the rounds before the last use this many samples, or this many cells
 EARLY_CELLS = 1 << 22

@@ -10,13 +10,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cnvlib import blocks
-from cnvlib.data import ArrayData
+from cnvlib._core.data import ArrayData
+from cnvlib._core.robust import MEDIAN_TO_SD, medians_and_deviations
+from cnvlib._core.tiles import Doubles, Floats, Mask, Tile
 from cnvlib.hmm.cohort import clusters
 from cnvlib.hmm.cohort.chain import CohortChain
 from cnvlib.hmm.cohort.expectation import Cells, join
-from cnvlib.robust import MEDIAN_TO_SD, medians_and_deviations
 from cnvlib.schema import LRR_RANGE
-from cnvlib.tiles import Doubles, Floats, Mask, Tile
 
 LEAST_SAMPLES = 20
 LEAST_CORRELATION = 0.1

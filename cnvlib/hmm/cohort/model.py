@@ -6,15 +6,15 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from cnvlib import blocks, calibrate
+from cnvlib._core.data import ArrayData
+from cnvlib._core.references import positions_in
+from cnvlib._core.robust import MEDIAN_TO_SD, row_medians
+from cnvlib._core.tiles import Doubles, Floats, Mask, Source, Tile, compact, positions
 from cnvlib.calibrate import Calibration, layout
-from cnvlib.data import ArrayData
 from cnvlib.hmm.cohort.chain import CohortChain
 from cnvlib.hmm.cohort.parameters import COPIES, Emissions, Rates
 from cnvlib.hmm.model import Model
 from cnvlib.qc.verdict import measured
-from cnvlib.references import positions_in
-from cnvlib.robust import MEDIAN_TO_SD, row_medians
-from cnvlib.tiles import Doubles, Floats, Mask, Source, Tile, compact, positions
 
 SEX_MARKERS = 2000  # of X and of Y, from which a sample's level and noise there are taken
 LEAST_SEX_MARKERS = 50

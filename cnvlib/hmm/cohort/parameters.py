@@ -6,10 +6,10 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from cnvlib._core.fitted import Savable
+from cnvlib._core.references import carried
+from cnvlib._core.tiles import Floats, floats
 from cnvlib.calibrate.model import USUAL_LOSS
-from cnvlib.references import carried
-from cnvlib.saving import Savable
-from cnvlib.tiles import Floats, floats
 
 COPIES = (0, 1, 2, 3, 4)
 CHANGED = np.array([0, 1, 3, 4])  # the states off two copies; `entry` has a row for each

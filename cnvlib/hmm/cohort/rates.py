@@ -7,9 +7,9 @@ therefore drops its largest contribution: exact for that sample, and cautious fo
 import numpy as np
 from numpy.typing import NDArray
 
+from cnvlib._core.tiles import Floats, Mask
 from cnvlib.hmm.cohort.expectation import Cells
 from cnvlib.hmm.cohort.parameters import CHANGED, USUAL_ENTRY, USUAL_EXIT, Rates
-from cnvlib.tiles import Floats, Mask
 
 FLOOR_PRIOR_EVENTS = 1  # chips differ widely in how many CNVs they show
 ENTRY_PRIOR_SAMPLES = 4

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
+from cnvlib._core.tiles import Doubles, Mask
 from cnvlib.hmm.cohort.chain import t_peak
 from cnvlib.hmm.cohort.expectation import RESIDUAL_EDGES, Cells
 from cnvlib.hmm.cohort.parameters import (
@@ -15,7 +16,6 @@ from cnvlib.hmm.cohort.parameters import (
     Emissions,
 )
 from cnvlib.schema import LRR_RANGE
-from cnvlib.tiles import Doubles, Mask
 
 SURE = 0.5
 LEVEL_PRIOR_CELLS = 15

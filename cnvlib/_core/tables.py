@@ -1,0 +1,120 @@
+"""The tables of markers and samples: into an `ArrayData`, checked, and out of one."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+import xarray as xr
+from numpy.typing import NDArray
+
+from cnvlib import genome, schema
+from cnvlib._core.names import Names
+from cnvlib._words import NOBODY
+from cnvlib.errors import InputError, some
+
+INTENSITY_ONLY_PREFIXES = ("CN", "cnv")
+# A column with the name of a result would pass for it, or be overwritten: it gets a prefix.
+_MEASURED = schema.SAMPLE_RESULTS.keys() - {"file", "sheet_sample", "sheet_file"}
+
+
+def require_columns(frame: pd.DataFrame, columns: list[str], what: str) -> None:
+    """Refuse a table that lacks one of `columns`."""
+    if missing := [name for name in columns if name not in frame.columns]:
+        raise InputError(f"The {what} lack the column {some(missing)}; found {some(frame, 20)}.")
+
+
+def is_nobody(names: pd.Series) -> pd.Series:
+    """Tell which entries of a pedigree's column name no one."""
+    text = names.astype(str).str.strip().str.lower().str.removesuffix(".0")
+    return names.isna() | text.isin(NOBODY)
+
+
+def with_names(frame: pd.DataFrame, column: str, dim: str) -> pd.DataFrame:
+    """Return a table of markers or samples (`dim`) that has their names, as text, in `column`."""
+    if column not in frame.columns and frame.index.name in (column, dim):
+        frame = frame.rename_axis(column).reset_index()
+    require_columns(frame, [column], f"{dim}s")
+    if frame.empty:
+        raise InputError(f"There are no {dim}s.")
+    if (blank := frame[column].isna().to_numpy()).any():
+        raise InputError(f"The {dim} in row {blank.argmax() + 1} has no name.")
+    return frame.assign(**{column: frame[column].astype(str)})
+
+
+def _split_names(
+    frame: pd.DataFrame, column: str, dim: str
+) -> tuple[pd.DataFrame, pd.Index, pa.Array]:
+    """Return the other columns, and the names: as an index, and in Arrow, for quick searches."""
+    frame = with_names(frame, column, dim)
+    index = pd.Index(frame[column].to_numpy(object), dtype=object, name=dim, copy=False)
+    names, distinct = pa.array(frame[column]), Names()
+    distinct.number(names)
+    if len(distinct) < len(names):
+        raise InputError(f"The {dim} {some(index[index.duplicated()].unique())} occurs twice.")
+    return frame.drop(columns=column).rename(columns=str), index, names
+
+
+def positions(column: pd.Series, names: pd.Index | pd.Series) -> NDArray[np.int64]:
+    """Return markers' positions as integers, with 0 for a missing one."""
+    if column.dtype == np.int64 and column.max() < genome.MAX_POSITION:
+        return column.to_numpy()
+    pos = pd.to_numeric(column, errors="coerce").to_numpy(float, na_value=np.nan)
+    known = column.notna().to_numpy()
+    if (bad := known & ~((np.abs(pos) < genome.MAX_POSITION) & (pos == np.floor(pos)))).any():
+        name, found = np.asarray(names)[bad][0], str(column[bad].iloc[0])
+        raise InputError(f"Marker {name!r}: expected a position, found {found!r}.")
+    return np.where(known, pos, 0).astype(np.int64)
+
+
+def named_intensity_only(names: pa.Array | pa.ChunkedArray) -> NDArray[np.bool_]:
+    """Tell which names are of the kind that vendors give to probes without alleles."""
+    matches = [np.asarray(pc.starts_with(names, prefix)) for prefix in INTENSITY_ONLY_PREFIXES]
+    return np.logical_or.reduce(matches)
+
+
+class Columns(dict[str, NDArray[Any]]):
+    """A table as plain arrays. A DataFrame would hash every name, and box every chromosome."""
+
+    def __init__(self, arrays: dict[str, NDArray[Any]], index: pd.Index) -> None:
+        super().__init__(arrays)
+        self.index = index
+
+
+def tidy_markers(markers: pd.DataFrame, species: str | None) -> tuple[Columns, str]:
+    """Return the markers' columns in the schema's terms, indexed by name, and their species."""
+    frame, index, names = _split_names(markers, "name", "marker")
+    require_columns(frame, ["chrom", "pos"], "markers")
+    pos = positions(frame["pos"], index)
+    chrom, species = genome.name_chromosomes(frame["chrom"], species, pos)
+    others = {name: column.to_numpy() for name, column in frame.items() if name != "chrom"}
+    columns = Columns({"chrom": chrom} | others | {"pos": pos}, index)
+    if "polymorphic" not in columns:
+        columns["polymorphic"] = ~named_intensity_only(names)
+    if "pfb" in columns:
+        pfb = pd.to_numeric(frame["pfb"], errors="coerce").to_numpy(float, na_value=np.nan)
+        if (bad := np.isnan(pfb) & frame["pfb"].notna().to_numpy()).any():
+            raise InputError(f"Marker {index[bad][0]!r}: its PFB is not a number.")
+        columns["polymorphic"] = columns["polymorphic"].astype(bool) & ~(pfb > 1)
+        columns["pfb"] = np.where(columns["polymorphic"], pfb, np.nan)
+    return columns, species
+
+
+def tidy_samples(samples: pd.DataFrame) -> pd.DataFrame:
+    """Return samples indexed by name, in the schema's terms."""
+    frame, index, _ = _split_names(samples, "sample", "sample")
+    frame = frame.set_axis(index).rename(columns={name: f"sheet_{name}" for name in _MEASURED})
+    for name in frame:
+        if (spec := schema.spec_of(name, schema.SAMPLE)) and spec.dims != schema.SAMPLE:
+            raise InputError(f"The samples' column {name!r} clashes with a variable: rename it.")
+    if column := next((name for name in ("batch", "plate") if name in frame), None):
+        batch = frame[column]
+        frame["batch"] = batch.astype(str).astype(object).where(batch.notna(), None)
+    return frame
+
+
+def table_along(part: xr.Dataset, dim: str) -> pd.DataFrame:
+    """Return the variables that have only the dimension `dim`, indexed by its names."""
+    found = {n: v.values for n, v in part.variables.items() if v.dims == (dim,) and n != dim}
+    return pd.DataFrame(found, index=part.indexes[dim])

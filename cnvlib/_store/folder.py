@@ -1,0 +1,112 @@
+"""A folder on this machine or behind an fsspec URL."""
+
+import os
+import shutil
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from fsspec import AbstractFileSystem, url_to_fs
+from fsspec.implementations.local import LocalFileSystem
+
+from cnvlib._core.fitted import FilePath, replacing
+from cnvlib.errors import InputError
+
+StorageOptions = Mapping[str, Any] | None
+
+
+@dataclass(frozen=True)
+class Folder:
+    """Files by relative name. Each is written whole or not at all. It is picklable."""
+
+    fs: AbstractFileSystem
+    root: str
+
+    @staticmethod
+    def at(path: "FilePath | Folder", storage_options: StorageOptions = None) -> "Folder":
+        """Return the folder at a path or URL. It need not exist."""
+        if isinstance(path, Folder):
+            return path
+        if not isinstance(path, str | os.PathLike) or not os.fspath(path):
+            raise InputError(f"Expected the path or URL of a folder, not {path!r}.")
+        name = os.fspath(path)
+        if "://" in name:
+            try:
+                fs, name = url_to_fs(name, **(storage_options or {}))
+            except (ImportError, ValueError) as error:
+                raise InputError(f"Cannot reach {path}: {error}") from error
+            if not isinstance(fs, LocalFileSystem):
+                return Folder(fs, name.rstrip("/"))
+        return Folder(LocalFileSystem(), Path(name).expanduser().resolve().as_posix())
+
+    def __str__(self) -> str:
+        return self.root if self.is_local else str(self.fs.unstrip_protocol(self.root))
+
+    def __truediv__(self, name: str) -> "Folder":
+        return Folder(self.fs, f"{self.root}/{name}")
+
+    @property
+    def is_local(self) -> bool:
+        return isinstance(self.fs, LocalFileSystem)
+
+    def has(self, name: str) -> bool:
+        """Return whether a file exists."""
+        return bool(self.fs.isfile(f"{self.root}/{name}"))
+
+    def names(self) -> list[str]:
+        """Return what lies directly in the folder; nothing if there is no folder."""
+        self.fs.invalidate_cache(self.root)
+        if not self.fs.isdir(self.root):
+            return []
+        return sorted(p.rstrip("/").rpartition("/")[2] for p in self.fs.ls(self.root, detail=False))
+
+    def read(self, name: str, start: int = 0, stop: int | None = None) -> bytes:
+        """Return a file, or a range of its bytes."""
+        path = f"{self.root}/{name}"
+        if not self.is_local:
+            return bytes(self.fs.cat_file(path, start=start, end=stop))
+        # A scan makes millions of small reads, each of which costs several times more by fsspec.
+        with open(path, "rb") as file:  # noqa: PTH123
+            file.seek(start)
+            return file.read(-1 if stop is None else stop - start)
+
+    def write(self, name: str, content: bytes) -> None:
+        """Write a file, and the folders above it."""
+        path = f"{self.root}/{name}"
+        self.fs.makedirs(path.rpartition("/")[0], exist_ok=True)
+        if self.is_local:
+            with replacing(path) as partial:
+                partial.write_bytes(content)
+        else:
+            self.fs.pipe_file(path, content)
+
+    def remove(self, name: str) -> None:
+        """Delete a file."""
+        self.fs.rm_file(f"{self.root}/{name}")
+
+    def delete(self) -> None:
+        """Delete the folder and all that is in it."""
+        if self.is_local:
+            shutil.rmtree(self.root, ignore_errors=True)
+        else:
+            # Not fs.rm, which would take brackets in the name for a pattern.
+            self.fs.invalidate_cache(self.root)
+            for path in self.fs.find(self.root):
+                self.fs.rm_file(path)
+            # Object stores have no folders left by now; other file systems do.
+            for path in sorted(self.fs.find(self.root, withdirs=True), reverse=True):
+                self.fs.rmdir(path)
+
+    def state(self) -> str:
+        """Return text that changes whenever a file at any depth does."""
+        self.fs.invalidate_cache(self.root)
+        found = self.fs.find(self.root, detail=True)
+        # A new hard link, as from appending or saving a study, changes these two and no content.
+        ignored = ("created", "nlink") if self.is_local else ()
+        return repr(
+            [
+                sorted(i for i in found[name].items() if i[0] not in ignored)
+                for name in sorted(found)
+            ]
+        )

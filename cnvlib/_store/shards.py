@@ -1,0 +1,184 @@
+"""Reading and writing the shards of a large array, in the calling thread.
+
+The files follow Zarr's ``sharding_indexed`` codec. zarr-python is not used for them: it spends far
+longer on each small chunk than decoding takes, and does so on threads of its own.
+"""
+
+from dataclasses import dataclass
+from functools import cache
+from itertools import pairwise
+from typing import Any
+
+import google_crc32c
+import numpy as np
+from numpy.typing import NDArray
+
+from cnvlib._core.tiles import Index, Tile, cut, in_blocks, length
+from cnvlib._store.folder import Folder
+from cnvlib.errors import InputError
+
+METADATA = "zarr.json"
+BLOSC = {"cname": "lz4", "clevel": 5}
+
+_CHUNK_CELLS = 1 << 15
+_SHARD_CELLS = 1 << 22
+_ROW_BLOCK_CELLS = 1 << 19  # the smallest tiles that stages read by sample
+_LEAST_ROWS, _MOST_ROWS = 16, 128
+_ABSENT = 2**64 - 1
+_ENTRY_BYTES, _CHECKSUM_BYTES = 16, 4
+
+
+class _DamagedError(Exception):
+    """Bytes are cut short, or do not match their checksum."""
+
+
+def choose_layout(n_columns: int) -> tuple[tuple[int, int], int]:
+    """Return the chunk shape and the shard width. They ignore the samples, which may grow."""
+    rows = _LEAST_ROWS
+    while rows < _MOST_ROWS and 2 * rows * n_columns <= _ROW_BLOCK_CELLS:
+        rows *= 2
+    columns = _CHUNK_CELLS // rows
+    chunks_across = max(-(-n_columns // columns), 1)
+    return (rows, columns), columns * min(chunks_across, _SHARD_CELLS // _CHUNK_CELLS)
+
+
+@cache
+def _blosc() -> Any:
+    from numcodecs import blosc
+
+    blosc.use_threads = False
+    return blosc.Blosc(**BLOSC, shuffle=blosc.BITSHUFFLE)
+
+
+def _sealed(content: bytes) -> bytes:
+    return content + google_crc32c.value(content).to_bytes(_CHECKSUM_BYTES, "little")
+
+
+def _unsealed(buffer: bytes, start: int, size: int) -> bytes:
+    end = start + size - _CHECKSUM_BYTES
+    content, checksum = buffer[start:end], buffer[end : start + size]
+    if google_crc32c.value(content).to_bytes(_CHECKSUM_BYTES, "little") != checksum:
+        raise _DamagedError
+    return content
+
+
+@dataclass(frozen=True, eq=False)
+class StoredArray:
+    """An array of samples by markers (or probes) in a store. Calling it reads a tile.
+
+    A shard is a row of chunks. Dimensions after the second are not cut. `identity` is drawn when a
+    store is created, and tells it from a later store at the same path.
+    """
+
+    folder: Folder
+    identity: str
+    shape: tuple[int, ...]
+    dtype: np.dtype[Any]
+    chunks: tuple[int, int]
+    shard_width: int
+
+    @property
+    def fill_value(self) -> Any:
+        return self.dtype.type(np.nan if self.dtype.kind == "f" else 0)
+
+    @property
+    def grid(self) -> tuple[int, int]:
+        """The number of shards along each side."""
+        return -(-self.shape[0] // self.chunks[0]), -(-self.shape[1] // self.shard_width)
+
+    def key(self, row: int, column: int) -> str:
+        """Return the name of a shard's file."""
+        return f"c/{row}/{column}" + "/0" * (len(self.shape) - 2)
+
+    def extent(self, row: int, column: int) -> Tile:
+        """Return the cells of a shard that lie inside the array."""
+        height, width = self.chunks[0], self.shard_width
+        return Tile(
+            slice(row * height, min((row + 1) * height, self.shape[0])),
+            slice(column * width, min((column + 1) * width, self.shape[1])),
+        )
+
+    def __call__(self, tile: Tile) -> NDArray[Any]:
+        try:
+            return self.read(tile)
+        finally:
+            self.refuse_if_replaced()
+
+    def read(self, tile: Tile) -> NDArray[Any]:
+        """Return a tile, decoding only the chunks that it meets."""
+        values = np.empty((*tile.shape, *self.shape[2:]), self.dtype)
+        shards = [
+            (column, _runs(list(in_blocks(picked, self.chunks[1]))), place)
+            for column, picked, place in in_blocks(tile.markers, self.shard_width)
+        ]
+        for row, rows, row_place in in_blocks(tile.samples, self.chunks[0]):
+            for column, runs, place in shards:
+                key = self.key(row, column)
+                try:
+                    self._read_shard(key, rows, runs, values[row_place, place])
+                except (FileNotFoundError, _DamagedError) as error:
+                    raise InputError(
+                        f"{self.folder}/{key} is missing or damaged. Was the store copied whole? "
+                        "Copy or write it again."
+                    ) from error
+        return values
+
+    def write_shard(self, row: int, column: int, values: NDArray[Any]) -> None:
+        """Write all the cells of one shard's `extent`."""
+        index = np.full((self._chunks_across, 2), _ABSENT, "<u8")
+        encoded, offset = [], self._index_bytes
+        chunk = np.empty(self._chunk_shape, self.dtype)
+        for number, columns, place in in_blocks(slice(0, values.shape[1]), self.chunks[1]):
+            if (len(values), length(columns)) != self.chunks:
+                chunk[...] = self.fill_value
+            chunk[: len(values), columns] = values[:, place]
+            encoded.append(_sealed(_blosc().encode(chunk)))
+            index[number] = offset, len(encoded[-1])
+            offset += len(encoded[-1])
+        self.folder.write(self.key(row, column), b"".join([_sealed(index.tobytes()), *encoded]))
+
+    @property
+    def _chunk_shape(self) -> tuple[int, ...]:
+        return (*self.chunks, *self.shape[2:])
+
+    @property
+    def _chunks_across(self) -> int:
+        return self.shard_width // self.chunks[1]
+
+    @property
+    def _index_bytes(self) -> int:
+        return self._chunks_across * _ENTRY_BYTES + _CHECKSUM_BYTES
+
+    def _read_shard(self, key: str, rows: Index, runs: list[list[Any]], out: NDArray[Any]) -> None:
+        head = _unsealed(self.folder.read(key, 0, self._index_bytes), 0, self._index_bytes)
+        index = np.frombuffer(head, "<u8").reshape(-1, 2)
+        chunk, decode = np.empty(self._chunk_shape, self.dtype), _blosc().decode
+        for run in runs:
+            entries = index[run[0][0] : run[-1][0] + 1].tolist()
+            spans = [(offset, offset + size) for offset, size in entries if offset != _ABSENT]
+            start = min(spans)[0] if spans else 0
+            buffer = self.folder.read(key, start, max(spans)[1]) if spans else b""
+            for (_, columns, place), (offset, size) in zip(run, entries, strict=True):
+                if offset == _ABSENT:
+                    out[:, place] = self.fill_value
+                else:
+                    decode(_unsealed(buffer, offset - start, size), chunk)
+                    out[:, place] = cut(chunk, Tile(rows, columns))
+
+    def refuse_if_replaced(self) -> None:
+        """Refuse to go on if the folder no longer holds the array that was opened."""
+        try:
+            same = self.identity.encode() in self.folder.read(METADATA)
+        except FileNotFoundError:
+            same = False
+        if not same:
+            raise InputError(
+                f"{self.folder} is not what was opened: the store was moved, deleted or replaced, "
+                "or this machine does not see it. Open it again."
+            )
+
+
+def _runs(chunks: list[tuple[int, Index, slice]]) -> list[list[tuple[int, Index, slice]]]:
+    """Group neighbouring chunks, which one read fetches."""
+    gaps = [i for i in range(1, len(chunks)) if chunks[i][0] > chunks[i - 1][0] + 1]
+    return [chunks[low:high] for low, high in pairwise([0, *gaps, len(chunks)])]

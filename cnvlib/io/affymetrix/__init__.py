@@ -1,0 +1,1 @@
+"""Affymetrix's files: scans, chip designs and probe sequences."""

@@ -1,0 +1,1 @@
+"""What users know of their markers and samples: manifests, sheets and GC content."""

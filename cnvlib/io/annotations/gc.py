@@ -1,0 +1,82 @@
+"""GC content around each marker, from a reference genome in FASTA."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cnvlib import genome
+from cnvlib._core.data import ArrayData
+from cnvlib._core.fitted import FilePath
+from cnvlib._core.tiles import Doubles
+from cnvlib.errors import InputError, some
+
+_PIECE = 1 << 18  # bases that stay in the cache; a multiple of `_WORD`
+_WORD = 64
+_LOWER_CASE = 0x20
+
+
+def with_gc(data: ArrayData, fasta: FilePath, *, window: int = 1_000_000) -> ArrayData:
+    """Return data with `gc`: the share of G and C among the known bases around each marker.
+
+    `window` is the whole width in bases; the default is that of PennCNV's GC models. `fasta` must
+    be of the markers' build, and may be compressed. Markers on a sequence that it lacks get NaN.
+    """
+    if window < 1:
+        raise InputError(f"window must be 1 or more, not {window}.")
+    path, pos = Path(fasta).expanduser(), data.values("pos")
+    gc, waiting, names = np.full(data.n_markers, np.nan, np.float32), dict(data.chromosomes), []
+    for name, bases in _sequences(path):
+        names.append(name)
+        chrom = str(genome.name_chromosomes([name], data.species)[0][0])
+        paired = [genome.PSEUDOAUTOSOMAL] if chrom == "X" else []
+        for span in filter(None, (waiting.pop(own, None) for own in (chrom, *paired))):
+            if (last := pos[span][-1]) > len(bases):
+                raise InputError(
+                    f"{path}: {name!r} has {len(bases):,} bases, but a marker lies at {last:,}. "
+                    "Is the genome of another build?"
+                )
+            gc[span] = _shares(bases, pos[span], window)
+        if not waiting:
+            break
+    if len(waiting) == len(data.chromosomes):
+        raise InputError(
+            f"{path}: has the sequences {some(names)}, but the markers are on "
+            f"{some(data.chromosomes)}. Rename one or the other."
+        )
+    return data.assign(gc=gc).record("io.with_gc", window=window)
+
+
+def _sequences(path: Path) -> Iterator[tuple[str, str]]:
+    try:
+        import needletail
+    except ImportError as error:
+        raise InputError(f"{path}: reading FASTA needs cnvlib-arrays[fasta].") from error
+    try:
+        for record in needletail.parse_fastx_file(str(path)):
+            yield record.name, record.seq
+    except needletail.NeedletailError as error:
+        raise InputError(f"{path}: cannot be read as FASTA: {error}") from error
+
+
+def _shares(bases: str, pos: NDArray[np.int64], window: int) -> Doubles:
+    start = pos - 1 - window // 2
+    word, bit = np.divmod(np.clip([start, start + window], 0, len(bases)), _WORD)
+    bits = _as_bits(bases)
+    through = np.bitwise_count(bits).cumsum(1, dtype=np.int64)[:, word]
+    before = through - np.bitwise_count(bits[:, word] >> bit.astype(np.uint64))
+    strong, weak = before[:, 1] - before[:, 0]
+    return np.where(strong + weak > 0, strong / np.maximum(strong + weak, 1), np.nan)
+
+
+def _as_bits(bases: str) -> NDArray[np.uint64]:
+    """Return a bit for each base, in two rows of words: whether it is G or C, and A or T."""
+    bits = np.zeros((2, (len(bases) // _WORD + 1) * _WORD // 8), np.uint8)
+    for first in range(0, len(bases), _PIECE):
+        piece = bases[first : first + _PIECE].encode("ascii", "replace")
+        letters = np.frombuffer(piece, np.uint8) | _LOWER_CASE
+        for row, (one, other) in zip(bits, (b"gc", b"at"), strict=True):
+            packed = np.packbits((letters == one) | (letters == other), bitorder="little")
+            row[first // 8 : first // 8 + len(packed)] = packed
+    return bits.view("<u8")

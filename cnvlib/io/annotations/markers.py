@@ -1,0 +1,196 @@
+"""Tables of markers: PFB, GC model, SNP_Map, Illumina's CSV manifest, ``.bim`` and NetAffx."""
+
+import re
+from collections.abc import Sequence
+from functools import reduce
+from typing import Any, TypeAlias
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from cnvlib import genome
+from cnvlib._core import tables
+from cnvlib._core.fitted import FilePath
+from cnvlib._core.names import Names
+from cnvlib.errors import InputError
+from cnvlib.io._text.fields import CHROM, DOUBLE, INTEGER, LABEL, MARKER, POSITION, TEXT
+from cnvlib.io._text.header import find_table, has
+from cnvlib.io._text.table import Table
+
+MarkerTables: TypeAlias = FilePath | pd.DataFrame | Sequence[FilePath | pd.DataFrame]
+
+_PFB, _GC = ("pfb",), ("gc", "gccontent", "gcpercent")
+_ALLELES = {
+    "allele_a": ("allelea",),
+    "allele_b": ("alleleb",),
+    "strand": ("strand", "refstrand"),
+    "flank": ("flank", "sourceseq"),
+}
+_NUMBER = r"[-+]?\d[\d.,]*(e[-+]?\d+)?"
+_BIM_ROW = re.compile(rf"(?i)[^\t]+\t[^\t]+\t({_NUMBER}|NA|NaN|)\t{_NUMBER}\t[^\t]+\t[^\t]+")
+_PFB_ROW = re.compile(rf"(?i)[^\t]+\t[^\t]+\t{_NUMBER}\t{_NUMBER}")
+_EXPECTED = "a table of markers with the columns Name, Chr and Position, or a .bim file"
+
+
+def read_markers(
+    source: MarkerTables, *, species: str | None = None, alleles: bool = False
+) -> pd.DataFrame:
+    """Read a table of markers; the kind is recognised.
+
+    Parameters
+    ----------
+    source
+        A PFB file, GC model, ``SNP_Map``, Illumina CSV manifest, ``.bim``, NetAffx annotation or
+        any table with a name, chromosome and position; or a DataFrame; or a list of these. In a
+        list, the first table that gives a marker a value wins.
+    species
+        A key of `cnvlib.genome.SPECIES`. By default it is inferred from the chromosomes.
+    alleles
+        Also read `allele_a`, `allele_b`, `strand` and `flank`, as far as the table has them.
+
+    Returns
+    -------
+    A row for each distinct name, in the file's order: `name`, `chrom` ("0" if unplaced), `pos`
+    (1-based), and `pfb`, `gc` (0 to 1) and `polymorphic` if known. `attrs` holds `species`,
+    `build` and `left_out`.
+    """
+    frame = load(source, alleles)
+    attrs, numbers = frame.attrs, Names().number(pa.array(frame["name"]))
+    frame = by_number(frame, numbers, int(numbers.max()) + 1, [*frame])
+    if "pos" in frame:
+        frame["pos"] = tables.positions(frame["pos"], frame["name"])
+        chrom, species = genome.code_chromosomes(frame["chrom"], species, frame["pos"])
+        frame["chrom"] = chrom.categories.astype(str).array.take(chrom.codes)
+    if "polymorphic" in frame:
+        frame["polymorphic"] = polymorphic(frame)
+    repeats = count_repeats(numbers, attrs["lengths"]).sum()
+    left_out = {"repeated names": int(repeats)} if repeats else {}
+    frame.attrs = {"species": species, "build": attrs["build"], "left_out": left_out}
+    return frame
+
+
+def load(source: MarkerTables, alleles: bool = False) -> pd.DataFrame:
+    """Return the tables' rows, one table below another, with their `lengths` in `attrs`."""
+    sources: Sequence[Any] = source if isinstance(source, list | tuple) else [source]
+    tables = [_from_frame(s) if isinstance(s, pd.DataFrame) else _read(s, alleles) for s in sources]
+    if not tables:
+        raise InputError("The list of marker tables is empty.")
+    frame = tables[0] if len(tables) == 1 else pd.concat(tables, ignore_index=True)
+    build = next(filter(None, (table.attrs.get("build") for table in tables)), None)
+    species = tables[0].attrs.get("species")
+    frame.attrs = {"build": build, "species": species, "lengths": list(map(len, tables))}
+    return frame
+
+
+def by_number(
+    frame: pd.DataFrame, numbers: np.ndarray, count: int, columns: list[str]
+) -> pd.DataFrame:
+    """Return a row for each number below `count`: its first, with gaps filled by later tables."""
+    lengths = frame.attrs.get("lengths", [len(frame)])
+    found: pd.DataFrame | None = None
+    for stop, size in zip(np.cumsum(lengths), lengths, strict=True):
+        rows = np.full(max(count, int(numbers.max()) + 1), -1)
+        rows[numbers[stop - size : stop][::-1]] = np.arange(stop - size, stop)[::-1]
+        gaps = bool((rows[:count] < 0).any())
+        taken = {name: frame[name].array.take(rows[:count], allow_fill=gaps) for name in columns}
+        part = pd.DataFrame(taken, copy=False)
+        found = part if found is None else found.where(found.notna(), part)
+    assert found is not None
+    return found
+
+
+def polymorphic(frame: pd.DataFrame) -> np.ndarray:
+    """Tell which markers have alleles: as the table states, and else by their names."""
+    named = ~tables.named_intensity_only(pa.array(frame["name"]))
+    if "polymorphic" not in frame:
+        return named
+    stated = frame["polymorphic"].to_numpy(object, na_value=None)
+    return np.where(pd.isna(stated), named, stated).astype(bool)
+
+
+def count_repeats(numbers: np.ndarray, lengths: list[int]) -> np.ndarray:
+    """Return, for each number, how many of its rows repeat an earlier one of the same table."""
+    parts, size = np.split(numbers, np.cumsum(lengths)[:-1]), int(numbers.max()) + 1
+    return reduce(np.add, (np.maximum(np.bincount(part, minlength=size) - 1, 0) for part in parts))
+
+
+def _from_frame(frame: pd.DataFrame) -> pd.DataFrame:
+    named = tables.with_names(frame, "name", "marker")
+    if "chrom" in named or "pos" in named:
+        tables.require_columns(named, ["chrom", "pos"], "markers")
+    return named.reset_index(drop=True)
+
+
+def _is_row(fields: list[str]) -> bool:
+    return any(row.fullmatch("\t".join(fields).rstrip("\t")) for row in (_BIM_ROW, _PFB_ROW))
+
+
+def _read(path: FilePath, alleles: bool) -> pd.DataFrame:
+    is_header = has(MARKER, CHROM + POSITION + _PFB + _GC)
+    table = find_table(path, _EXPECTED, is_header, _is_row)
+    if table.find(["ilmnid"]) is not None:
+        table = find_table(path, _EXPECTED, is_header, end=b"[Controls]")
+    columns = _headed_columns(table, alleles) if table.header else _plain_columns(table)
+    frame = table.read(columns, filled=["name"]).to_pandas(use_threads=False)
+    if frame.empty:
+        raise InputError(f"{table.path}: there are no markers below the header.")
+    _check_count(table, len(frame))
+    build = re.search(r"(?m)^#%genome-version=([\w.]+)", "\n".join(table.preamble))
+    stated = frame.pop("build").mode().tolist() if "build" in frame else []
+    frame.attrs["build"] = genome.name_build(build[1] if build else next(iter(stated), None))
+    return _in_our_terms(frame, table)
+
+
+def _headed_columns(table: Table, alleles: bool) -> dict[str, Any]:
+    columns = table.columns(
+        name=(MARKER, TEXT),
+        pfb=(_PFB, DOUBLE),
+        gc=(_GC, DOUBLE),
+        build=(["genomebuild"], LABEL),
+        intensity_only=(["intensityonly"], DOUBLE),
+        **{name: (keys, TEXT) for name, keys in _ALLELES.items() if alleles},
+    )
+    if table.find(CHROM + POSITION) is not None:
+        columns["chrom"] = table.require(CHROM, "Chr"), LABEL
+        columns["pos"] = table.require(POSITION, "Position"), INTEGER
+    return columns
+
+
+def _plain_columns(table: Table) -> dict[str, Any]:
+    if _BIM_ROW.fullmatch("\t".join(table.rows[0]).rstrip("\t")):
+        return {"name": (1, TEXT), "chrom": (0, LABEL), "pos": (3, INTEGER)}
+    suffixes = {suffix.lower() for suffix in table.path.suffixes}
+    if ".map" in suffixes:
+        return {"name": (1, TEXT), "chrom": (0, LABEL), "pos": (3, INTEGER)}
+    if not suffixes & {".pfb", ".gcmodel"}:
+        raise InputError(
+            f"{table.path}: four columns without a header could be a PFB, a GC model or a map. "
+            "Add a header, or end the name in .pfb, .gcmodel or .map."
+        )
+    last = {"pfb" if ".pfb" in suffixes else "gc": (3, DOUBLE)}
+    return {"name": (0, TEXT), "chrom": (1, LABEL), "pos": (2, INTEGER)} | last
+
+
+def _check_count(table: Table, n_rows: int) -> None:
+    stated = re.search(r"(?im)^\W*Loci Count\W+(\d+)", "\n".join(table.preamble))
+    if stated and n_rows < int(stated[1]) and not table.ends_with_line():
+        raise InputError(
+            f"{table.path}: truncated after {n_rows:,} of {int(stated[1]):,} loci. Copy it again."
+        )
+
+
+def _in_our_terms(frame: pd.DataFrame, table: Table) -> pd.DataFrame:
+    if "gc" in frame and frame["gc"].max() > 1:
+        frame["gc"] /= 100
+    for name, limit in (("pfb", 2), ("gc", 1)):
+        if name in frame and (bad := frame[name] > limit).any():
+            raise InputError(
+                f"{table.path}, marker {frame['name'][bad].iloc[0]!r}: the {name.upper()} is too "
+                "large. Are the columns shifted, or the decimal marks lost?"
+            )
+    if "intensity_only" in frame:
+        frame["polymorphic"] = frame.pop("intensity_only") != 1
+    elif table.find(["chromosomestart"]) is not None:
+        frame["polymorphic"] = False
+    return frame

@@ -1,0 +1,187 @@
+"""Sample sheets and pedigrees: text, Excel, Illumina's sheet, ``.fam`` and PLINK's phenotypes."""
+
+import re
+from dataclasses import replace
+from pathlib import Path
+
+import pandas as pd
+
+from cnvlib import genome
+from cnvlib._core.fitted import FilePath
+from cnvlib._core.tables import is_nobody
+from cnvlib.errors import InputError, some
+from cnvlib.io._text import compression, fields
+from cnvlib.io._text.fields import TEXT, key, typed
+from cnvlib.io._text.header import MAX_TITLE_LINES, find_table
+from cnvlib.io.annotations.phenotypes import CODINGS, code_status, is_status
+
+_ID = (
+    "sample",
+    "sampleid",
+    "iid",
+    "samplename",
+    "id",
+    "individualid",
+    "individual",
+    "subjectid",
+    "subject",
+    "participantid",
+    "patientid",
+    "animalid",
+    "eid",
+    "child",
+    "offspring",
+    "name",
+)
+_FILE = ("file", "filename", "signalfile", "celfiles", "celfile", "path")
+# Columns that are renamed, and stay text even if they look like numbers.
+_KNOWN = {
+    "sample": _ID + _FILE,
+    "file": _FILE,
+    "sex": ("sex", "gender"),
+    "batch": ("batch",),
+    "plate": ("plate", "sampleplate"),
+    "family": ("family", "fid", "familyid"),
+    "father": ("father", "pat", "fatherid", "paternalid", "sire", "dad"),
+    "mother": ("mother", "mat", "motherid", "maternalid", "dam", "mum", "mom"),
+}
+_TEXT_KEYS = {*_ID, *_FILE, "sentrixbarcodea", "sentrixid"}
+_FAM = ["FID", "IID", "father", "mother", "sex"]
+_FAM_ROW = re.compile(r"(?i)([^\t]+\t){4}([012MF]|-9|NA)\t([-\d.,e]+|NA|case|control)")
+_ANY_FAM_ROW = re.compile(r"([^\t]+\t){5}[^\t]+")
+_PHENOTYPE_ROW = re.compile(r"(?i)[^\t]+\t[^\t]+(\t([-\d.,e]+|NA))+")
+_PHENOTYPE_SUFFIXES = {".phe", ".pheno", ".phen"}
+_WHOLE_SHEET_BYTES = 1 << 28  # its first accented name may stand anywhere
+_WORKBOOKS = (compression.ZIP, b"\xd0\xcf\x11\xe0")
+_EXPECTED = "a header with a column 'sample' (or Sample_ID, IID, ID), or PLINK's .fam"
+
+
+def read_samples(path: FilePath, *, coding: str | None = None) -> pd.DataFrame:
+    """Read a sample sheet; the kind is recognised.
+
+    Parameters
+    ----------
+    path
+        Delimited text, a workbook (its first sheet), Illumina's sample sheet, a ``.fam`` or a
+        PLINK phenotype file.
+    coding
+        How columns of status are coded: "0/1", PLINK's "1/2", or "as is" to leave them alone. By
+        default it is inferred, and a column that could be read in two ways is refused.
+
+    Returns
+    -------
+    A row for each sample. `sample` is text, as are `family`, `father`, `mother`, `batch`, `plate`
+    and `file`; `sex` is "male" or "female". A column of status (one called case, status, phenotype,
+    affected or the like) is 1 for a case and 0 for a control. Other columns keep their headings.
+    """
+    if coding not in (None, *CODINGS):
+        raise InputError(f"coding must be one of {some(CODINGS)}, not {coding!r}.")
+    path = Path(path).expanduser()
+    sheet, kind = _text_cells(path)
+    for name in sheet:
+        place = f"{path}, column {name!r}"
+        if name == "sex":
+            sheet[name] = _sexes(sheet[name], place)
+        elif name not in _KNOWN and key(name) not in _TEXT_KEYS:
+            column = typed(sheet[name], place)
+            if kind != "table" and column.dtype.kind in "fi":
+                column = column.where(column != -9)
+            if is_status(key(name)) or _PHENOTYPE_SUFFIXES & {*path.suffixes}:
+                column = code_status(column, place, coding, kind)
+            sheet[name] = column
+    return sheet
+
+
+def read_pedigree(path: FilePath) -> pd.DataFrame:
+    """Read `sample`, `father` and `mother` from a ``.fam`` or a table; unknown ones are missing."""
+    sheet, _ = _text_cells(Path(path).expanduser())
+    if lacking := [name for name in ("father", "mother") if name not in sheet]:
+        raise InputError(f"{path}: there is no column {some(lacking)}; found {some(sheet, 12)}.")
+    return sheet[["sample", "father", "mother"]]
+
+
+def _is_header(fields: list[str]) -> bool:
+    return any(key(field) in _KNOWN["sample"] for field in fields)
+
+
+def _text_cells(path: Path) -> tuple[pd.DataFrame, str]:
+    """Return the sheet as text under its final headings, and its kind as `code_status` takes it."""
+    if compression.head(path).startswith(_WORKBOOKS):
+        (header, cells), kind = _workbook(path), "table"
+    else:
+        header, cells, kind = _delimited(path)
+    cells = cells[(cells != "").any(axis=1)].reset_index(drop=True)
+    if cells.empty:
+        raise InputError(f"{path}: there are no samples below the header.")
+    sheet = _headed(cells, header, path)
+    ids = sheet["sample"]
+    if (ids == "").any():
+        row = sheet[ids == ""].iloc[0]
+        raise InputError(f"{path}: the row with {some(filter(None, row))} has no sample id.")
+    if ids.duplicated().any():
+        raise InputError(f"{path}: the sample {some(ids[ids.duplicated()].unique())} occurs twice.")
+    sheet = sheet.mask(sheet.isin({*fields.MISSING, "NaN", "nan"} - {"None"})).assign(sample=ids)
+    parents = [name for name in ("father", "mother") if name in sheet]
+    return sheet.assign(
+        **{name: sheet[name].mask(is_nobody(sheet[name])) for name in parents}
+    ), kind
+
+
+def _delimited(path: Path) -> tuple[list[str], pd.DataFrame, str]:
+    row = _ANY_FAM_ROW if ".fam" in path.suffixes else _FAM_ROW
+    row = _PHENOTYPE_ROW if _PHENOTYPE_SUFFIXES & {*path.suffixes} else row
+    table = find_table(
+        path,
+        _EXPECTED,
+        _is_header,
+        lambda fields: bool(row.fullmatch("\t".join(fields).rstrip("\t"))),
+        head_bytes=_WHOLE_SHEET_BYTES,
+    )
+    if table.header:
+        header, kind = list(table.header), "plink" if "iid" in table.keys else "table"
+        # Between spaces an empty cell leaves no trace, so there a short row is an error.
+        table = replace(table, ragged=table.separator != " ")
+    elif row is not _PHENOTYPE_ROW:
+        # UK Biobank keeps the batch where the phenotype would be.
+        batched = any(fields[-1].startswith(("Batch_", "UKBiLEVE")) for fields in table.rows)
+        header, kind = [*_FAM, "batch" if batched else "phenotype"], "fam"
+    else:
+        others = (f"phenotype{k}" for k in range(2, table.width - 1))
+        header, kind = ["FID", "IID", "phenotype", *others], "plink"
+    cells = table.read({str(index): (index, TEXT) for index in range(len(header))})
+    return header, cells.to_pandas(use_threads=False), kind
+
+
+def _workbook(path: Path) -> tuple[list[str], pd.DataFrame]:
+    from python_calamine import CalamineError
+
+    try:
+        cells = pd.read_excel(path, header=None, dtype=str, na_filter=False, engine="calamine")
+    except CalamineError as error:
+        raise InputError(f"{path}: not a whole workbook ({error}). Save it again.") from error
+    cells = cells.map(str.strip)
+    for number, row in enumerate(cells.head(MAX_TITLE_LINES).to_numpy().tolist()):
+        if _is_header(row):
+            return row, cells.iloc[number + 1 :]
+    raise InputError(f"{path}: expected {_EXPECTED}, on the first sheet.")
+
+
+def _headed(cells: pd.DataFrame, header: list[str], path: Path) -> pd.DataFrame:
+    names, keys = list(header), list(map(key, header))
+    for name, spellings in _KNOWN.items():
+        free = [keys.index(k) for k in spellings if k in keys and names[keys.index(k)] != "sample"]
+        if free and name not in names:
+            names[free[0]] = name
+    used = [bool(name) or (cells.iloc[:, k] != "").any() for k, name in enumerate(names)]
+    sheet = cells.set_axis([name or f"column{k + 1}" for k, name in enumerate(names)], axis=1)
+    if (twice := sheet.columns.duplicated()).any():
+        raise InputError(f"{path}: the column {some(sheet.columns[twice])} occurs twice.")
+    sheet = sheet.loc[:, used]
+    return sheet[["sample", *sheet.columns.drop("sample")]]
+
+
+def _sexes(column: pd.Series, place: str) -> pd.Series:
+    try:
+        return pd.Series(genome.name_sexes(column), dtype=object)
+    except InputError as error:
+        raise InputError(f"{place}: {error}") from None

@@ -1,0 +1,1 @@
+"""Calls, regions and genes, in the formats of other tools."""

@@ -1,0 +1,125 @@
+"""Gene models: GTF and GFF3, UCSC's refGene and refFlat, and BED."""
+
+import re
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from cnvlib._core.fitted import FilePath
+from cnvlib.errors import InputError
+from cnvlib.io._text.fields import INTEGER, TEXT
+from cnvlib.io._text.header import find_table, has
+from cnvlib.io._text.table import Table
+from cnvlib.io.intervals import bed
+from cnvlib.io.intervals.common import intervals_from
+from cnvlib.segments import intervals
+
+_EXPECTED = "GTF, GFF3, UCSC's refGene or refFlat, or BED with names"
+_GTF_ROW = re.compile(r"([^\t]*\t){3}\d+\t\d+\t[^\t]*\t[-+.?]\t[^\t]*\t[^\t]*")
+_UCSC_ROW = re.compile(r"([^\t]+\t){2,3}[-+](\t\d+){5}(\t[\d,]+){2}(\t.*)?")
+_NAME_TAGS = ("gene_name", "gene", "Name", "gene_id")
+_COLUMNS = ["chrom", "start", "end", "name", "feature"]
+
+
+def read_genes(path: FilePath, *, species: str | None = None) -> pd.DataFrame:
+    """Read genes and their exons from GTF, GFF3, refGene, refFlat or BED.
+
+    The result has `chrom`, `start`, `end` (0-based, half-open), `name` and `feature`, which is
+    "gene" or "exon". A gene's overlapping transcripts are joined, and so are its exons. BED gives
+    exons only if it has twelve columns.
+    """
+    table = find_table(path, _EXPECTED, _is_header, _is_row)
+    row = "\t".join(table.rows[0]) if table.rows else ""
+    if table.rows and len(table.rows[0]) > table.width:
+        raise InputError(f"{table.path}: the first row has more fields than the header.")
+    if _UCSC_ROW.fullmatch(row):
+        frame = _ucsc(table)
+    elif _GTF_ROW.fullmatch(row):
+        frame = _gtf(table)
+    else:
+        frame = _bed(table)
+    if frame.empty:
+        raise InputError(f"{table.path}: there is no named gene or exon.")
+    return _joined(intervals_from(frame[_COLUMNS].reset_index(drop=True), table.path, species))
+
+
+def _is_header(fields: list[str]) -> bool:
+    return bed.is_header(fields) or has(["txstart"], ["exonstarts"])(fields)
+
+
+def _is_row(fields: list[str]) -> bool:
+    line = "\t".join(fields)
+    return bool(_UCSC_ROW.fullmatch(line) or _GTF_ROW.fullmatch(line)) or bed.is_row(fields)
+
+
+def _gtf(table: Table) -> pd.DataFrame:
+    columns = {"chrom": (0, TEXT), "kind": (2, TEXT), "start": (3, INTEGER), "end": (4, INTEGER)}
+    parts = []
+    for batch in table.batches(columns | {"tags": (8, TEXT)}):
+        batch = batch.filter(pc.match_substring_regex(batch["kind"], "(gene|transcript|RNA|exon)$"))
+        names = [_tag(batch["tags"], tag) for tag in _NAME_TAGS]
+        # In GFF3 only a gene's own Name is the gene's.
+        names[2] = pc.if_else(pc.ends_with(batch["kind"], "gene"), names[2], None)
+        parts.append(batch.drop_columns("tags").append_column("name", pc.coalesce(*names)))
+    frame = pa.concat_tables(parts).to_pandas(use_threads=False).dropna(subset="name")
+    frame["start"] -= 1
+    is_exon = frame["kind"] == "exon"
+    exons, genes = frame[is_exon], frame[~is_exon]
+    # Some files have no line for a gene or transcript.
+    bare = exons[~exons["name"].isin(genes["name"])].groupby(["chrom", "name"], as_index=False)
+    spans = bare.agg(start=("start", "min"), end=("end", "max"))
+    return pd.concat(
+        [pd.concat([genes, spans]).assign(feature="gene"), exons.assign(feature="exon")]
+    )
+
+
+def _tag(tags: pa.ChunkedArray, name: str) -> pa.ChunkedArray:
+    found = pc.extract_regex(tags, rf'(?:^|;)\s*{name}[ =]"?(?P<value>[^";]+)')
+    return pc.struct_field(found, "value")
+
+
+def _ucsc(table: Table) -> pd.DataFrame:
+    first = table.rows[0]
+    strand = 3 if first[3] in "+-" else 2
+    has_bin = strand == 3 and first[0].isdecimal()
+    # Extended tables end with the gene's symbol, and refFlat starts with it.
+    name = strand + 9 if len(first) > strand + 9 else int(has_bin)
+    columns = {"chrom": (strand - 1, TEXT), "name": (name, TEXT)}
+    columns |= {"start": (strand + 1, INTEGER), "end": (strand + 2, INTEGER)}
+    columns |= {"starts": (strand + 6, TEXT), "ends": (strand + 7, TEXT)}
+    genes = table.read(columns).to_pandas(use_threads=False)
+    exons = _exploded(genes, ["starts", "ends"], table)
+    exons = exons.assign(start=exons["starts"], end=exons["ends"], feature="exon")
+    return pd.concat([genes.assign(feature="gene"), exons])
+
+
+def _bed(table: Table) -> pd.DataFrame:
+    genes = bed.named(bed.intervals(table), table)
+    if "name" not in genes:
+        raise InputError(f"{table.path}: genes need names, in the fourth column.")
+    if "block_starts" not in genes:
+        return genes.assign(feature=genes.get("feature", "gene"))
+    exons = _exploded(genes, ["block_sizes", "block_starts"], table)
+    start = exons["start"] + exons["block_starts"]
+    exons = exons.assign(start=start, end=start + exons["block_sizes"], feature="exon")
+    return pd.concat([genes.assign(feature="gene"), exons])
+
+
+def _exploded(genes: pd.DataFrame, columns: list[str], table: Table) -> pd.DataFrame:
+    lists = {name: genes[name].str.rstrip(",").str.split(",") for name in columns}
+    try:
+        exons = genes.assign(**lists).explode(columns, ignore_index=True)
+        return exons.astype(dict.fromkeys(columns, "int64"))
+    except (ValueError, OverflowError) as error:
+        raise InputError(f"{table.path}: the lists of exons are corrupt ({error}).") from error
+
+
+def _joined(frame: pd.DataFrame) -> pd.DataFrame:
+    """Merge the intervals of each name and feature that overlap or touch."""
+    group = frame.groupby(["chrom", "name", "feature"], sort=False).ngroup().to_numpy()
+    line = intervals.in_groups(group, frame["start"].to_numpy(), frame["end"].to_numpy() + 1)
+    how = dict.fromkeys(_COLUMNS, "first") | {"start": "min", "end": "max"}
+    merged = frame.groupby(intervals.union(line)[0]).agg(how)
+    order = {"by": ["chrom", "start", "feature", "end"], "ascending": [True, True, False, True]}
+    return merged.sort_values(**order, ignore_index=True)

@@ -1,0 +1,94 @@
+"""PennCNV's ``.rawcnv``: a line for each call, with 1-based, inclusive coordinates."""
+
+import re
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from cnvlib._core.data import ArrayData
+from cnvlib._core.fitted import FilePath
+from cnvlib.errors import InputError
+from cnvlib.io._text import lines
+from cnvlib.io._text.write import require_plain, writing
+from cnvlib.io.intervals.common import for_writing, sample_of_file
+
+SIGN = "numsnp="
+
+_STATES = {0: 1, 1: 2, 2: 3, 3: 5}
+_HIGHEST_STATE = 6
+_LINE = re.compile(
+    r"(?i)\s*(\S+):(\d{1,15})-(\d{1,15})\s+numsnp=(\d{1,9})\s+length=\S+\s+state\d,cn=(\d{1,4})\s+"
+    r"(\S.*?)\s+startsnp=(\S+)\s+endsnp=(\S+)(?:\s+conf=(-?\d+(?:\.\d*)?(?:e[-+]?\d+)?|-?inf|nan))?"
+    r"(?:\s+(?!conf=)\S.*)?\s*"
+)
+_MAX_LINE = 10_000
+_KINDS: dict[str, type] = {
+    "chrom": str,
+    "start": int,
+    "end": int,
+    "n_markers": int,
+    "copy_number": int,
+}
+_KINDS |= {"file": str, "first_marker": object, "last_marker": object, "confidence": float}
+
+
+def parse(path: Path) -> pd.DataFrame:
+    """Return the file's calls, 0-based. `file` is the path that PennCNV gave for the sample."""
+    return frame_of(_rows(path))
+
+
+def frame_of(rows: Iterable[tuple[Any, ...]]) -> pd.DataFrame:
+    """Return calls from the fields of their lines."""
+    calls = pd.DataFrame(rows, columns=list(_KINDS)).astype(_KINDS)
+    files = calls["file"].unique()
+    names = pd.Series(list(map(sample_of_file, files)), files, dtype=object)
+    # Files of one name in two folders are two samples.
+    names = names.where(~names.duplicated(keep=False), files)
+    for end in ("first_marker", "last_marker"):
+        calls[end] = calls[end].mask(calls[end] == ".").infer_objects()
+    return calls.assign(sample=calls["file"].map(names), start=calls["start"] - 1)
+
+
+def _rows(path: Path) -> Iterator[tuple[Any, ...]]:
+    started = scored = False
+    for number, raw in enumerate(lines.lines(path, lines.encoding_of(path)), start=1):
+        line = raw.decode(errors="replace").lstrip("\ufeff")
+        started |= SIGN in line.lower()
+        if not started or not line.strip() or line[0] == "#":
+            continue
+        match = _LINE.fullmatch(" ".join(line.split())) if len(line) < _MAX_LINE else None
+        if match is None or (scored and not match[9] and line[-1] not in "\r\n"):
+            raise InputError(
+                f"{path}, line {number}: expected a call as PennCNV writes it, found "
+                f"{line[:200].strip()!r}. Is the file truncated?"
+            )
+        scored = bool(match[9])
+        yield match.groups()
+
+
+def write_rawcnv(calls: pd.DataFrame, path: FilePath, *, data: ArrayData | None = None) -> None:
+    """Write calls as PennCNV does, with ``conf=``.
+
+    With `data` from `read_signal`, a sample is named by its file, as PennCNV's scripts expect.
+    """
+    calls = for_writing(calls).fillna({"n_markers": 0, "first_marker": ".", "last_marker": "."})
+    if data is not None:
+        if not pd.Index(data.values("file")).is_unique:
+            raise InputError("Samples share a file, which so cannot name them. Leave out data=.")
+        calls["sample"] = data.values("file")[data.sample_indices(calls["sample"])]
+        require_plain(calls["sample"], "file")
+    require_plain([*calls["first_marker"], *calls["last_marker"]], "marker", spaces=False)
+    with writing(path) as file:
+        file.writelines(_line(call).encode() for call in calls.itertuples())
+
+
+def _line(call: Any) -> str:
+    region = f"chr{call.chrom}:{call.start + 1}-{call.end}"
+    return (
+        f"{region:<29} numsnp={int(call.n_markers):<6} length={call.end - call.start:<11,} "
+        f"state{_STATES.get(call.copy_number, _HIGHEST_STATE)},cn={call.copy_number} {call.sample} "
+        f"startsnp={call.first_marker} endsnp={call.last_marker}"
+        + ("\n" if pd.isna(call.confidence) else f" conf={call.confidence:.3f}\n")
+    )

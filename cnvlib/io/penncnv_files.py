@@ -1,0 +1,87 @@
+"""Input for PennCNV: a signal file for each sample, a PFB file and a GC model."""
+
+import re
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from cnvlib import blocks
+from cnvlib._core.data import ArrayData
+from cnvlib._core.fitted import FilePath
+from cnvlib._core.tiles import Source, Tile
+from cnvlib.alleles import with_pfb
+from cnvlib.errors import InputError, some
+from cnvlib.io._text.write import joined, require_plain, write_line, write_rows, writing
+
+_HEADER = ("Name", "Chr", "Position")
+_INTENSITY_ONLY = np.float32(2)
+
+
+def write_signal(
+    data: ArrayData, folder: FilePath, *, overwrite: bool = False, n_threads: int | None = None
+) -> list[Path]:
+    """Write each sample's `lrr` and `baf` to ``folder/SAMPLE.txt``, and return the paths.
+
+    After `calibrate.apply` this is the calibrated signal. Intensity-only markers have a BAF of 2.
+    Existing files are replaced only with `overwrite`, as they may be the input.
+    """
+    source, samples = data.source("lrr", optional=["baf"]), data.values("sample")
+    require_plain(samples, "sample")
+    folder = Path(folder).expanduser()
+    paths = [folder / (re.sub(r"^[.-]|[^\w.+@-]", "_", sample) + ".txt") for sample in samples]
+    if (same := pd.Index([path.name.lower() for path in paths]).duplicated(keep=False)).any():
+        raise InputError(f"The samples {some(samples[same])} would share a file. Rename them.")
+    if not overwrite and (present := [path.name for path in paths if path.exists()]):
+        raise InputError(f"{folder} has {some(present)} already. Pass overwrite=True to replace.")
+    sites = pc.utf8_slice_codeunits(joined(_sites(data), "\t", "\t"), 0, -1)
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(f"Cannot make the folder {folder}: {error.strerror}.") from error
+    tiles = blocks.by_samples(slice(0, data.n_samples), slice(0, data.n_markers))
+    jobs = [(tile, samples[tile.samples], np.array(paths)[tile.samples]) for tile in tiles]
+    has_baf = data.values("polymorphic") & ("baf" in data)
+    with blocks.using(n_threads=n_threads):
+        list(blocks.run(_write, source, jobs, sites, has_baf, label="Writing", checkpoint=False))
+    return paths
+
+
+def write_pfb(data: ArrayData, path: FilePath, *, n_threads: int | None = None) -> None:
+    """Write a PFB file. SNPs without a `pfb` get the cohort's; intensity-only markers get 2."""
+    pfb = with_pfb(data, n_threads=n_threads).values("pfb")
+    usable = data.values("polymorphic") & np.isfinite(pfb)
+    with writing(path) as file:
+        write_line(file, [*_HEADER, "PFB"])
+        write_rows(file, [*_sites(data), np.where(usable, pfb, _INTENSITY_ONLY)])
+
+
+def write_gc_model(data: ArrayData, path: FilePath) -> None:
+    """Write `gc` as a GC model, in per cent. Markers without one have no row."""
+    gc = data.values("gc")
+    known = np.isfinite(gc)
+    with writing(path) as file:
+        write_line(file, [*_HEADER, "GC"])
+        write_rows(file, [*(column.filter(known) for column in _sites(data)), 100 * gc[known]])
+
+
+def _sites(data: ArrayData) -> list[pa.Array]:
+    require_plain(data.values("marker"), "marker")
+    require_plain(data.chromosomes, "chromosome")
+    return [pa.array(data.values(name)) for name in ("marker", "chrom", "pos")]
+
+
+def _write(
+    source: Source, job: tuple[Tile, Any, Any], sites: pa.Array, has_baf: np.ndarray
+) -> None:
+    tile, samples, paths = job
+    lrr = source.read("lrr", tile)
+    baf = source.read("baf", tile) if "baf" in source else lrr
+    for row, (sample, path) in enumerate(zip(samples, paths, strict=True)):
+        with writing(path) as file:
+            write_line(file, [*_HEADER, f"{sample}.Log R Ratio", f"{sample}.B Allele Freq"])
+            signal = np.stack([lrr[row], np.where(has_baf, baf[row], _INTENSITY_ONLY)], axis=1)
+            write_rows(file, [sites, signal])

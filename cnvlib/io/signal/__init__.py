@@ -1,0 +1,1 @@
+"""Signal files: recognising their layout, reading them, and gathering a cohort."""

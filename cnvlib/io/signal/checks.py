@@ -1,0 +1,82 @@
+"""Whether the files gave each sample each marker once: repeats, gaps and signs of truncation."""
+
+import warnings
+from collections import Counter
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from cnvlib.errors import CnvlibWarning, InputError, LeftOutWarning, some
+from cnvlib.io._text.table import Table
+from cnvlib.io.signal.blocks import Layout
+from cnvlib.io.signal.gather import Census, Cohort
+
+MAX_CELLS_PER_VALUE = 100
+
+
+def require_shared_markers(cohort: Cohort) -> None:
+    """Refuse samples that hardly share a marker: their arrays would be vast, and nearly empty."""
+    n_samples, n_markers = len(cohort.samples), len(cohort.markers)
+    if n_samples * n_markers > MAX_CELLS_PER_VALUE * cohort.n_values:
+        raise InputError(
+            f"{cohort.files[0]}: {cohort.n_values:,} values are spread over {n_samples:,} samples "
+            f"and {n_markers:,} markers. Are the columns of names shifted?"
+        )
+
+
+def check(cohort: Cohort, census: Mapping[str, Census], layouts: Sequence[Layout]) -> Counter[str]:
+    """Refuse repeated samples and truncated files, warn of gaps, and count repeated names."""
+    filled = set(cohort.files_with(slice(None)))
+    if empty := [path for file, path in enumerate(cohort.files) if file not in filled]:
+        raise InputError(f"{empty[0]}: there are no rows below the header. Is it truncated?")
+    if "lrr" in census and "allele_a" in census:
+        raise InputError(
+            f"Some of {some(path.name for path in cohort.files)} hold LRR, and others only allele "
+            "intensities. Read the two kinds separately."
+        )
+    main = census.get("lrr") or census.get("allele_a")
+    if main is None:
+        raise InputError(f"{cohort.files[0]}: there is no Log R Ratio, here or in the other files.")
+    for counted in census.values():
+        _refuse_repeated_samples(cohort, counted)
+    short = np.flatnonzero(main.distinct < main.seen.sum())
+    _check_endings(cohort, short, layouts)
+    if len(short):
+        names = cohort.samples.array.take(short).to_pylist()
+        warnings.warn(
+            f"{len(short):,} samples lack rows for markers that others have, and get NaN there: "
+            f"{some(names)}. Are their files whole, and of the same chip?",
+            LeftOutWarning,
+            stacklevel=3,
+        )
+    return Counter({"repeated names": int((main.rows - main.distinct).max())})
+
+
+def _refuse_repeated_samples(cohort: Cohort, counted: Census) -> None:
+    if (twice := counted.rows > 1.5 * counted.distinct).any():
+        sample = int(twice.argmax())
+        places = " and ".join(str(cohort.files[file]) for file in cohort.files_with(sample)[:3])
+        raise InputError(
+            f"The sample {cohort.samples.array[sample].as_py()!r} occurs twice, in {places}. "
+            "Give each scan its own id, or leave one out."
+        )
+
+
+def _check_endings(cohort: Cohort, short: np.ndarray, layouts: Sequence[Layout]) -> None:
+    """A row that is cut short may still parse, so a text file's end is weighed with its gaps."""
+    lacking = set(cohort.files_with(short))
+    only_last = short.tolist() == [len(cohort.samples) - 1] and len(layouts) == 1
+    for file, layout in enumerate(layouts):
+        if not isinstance(table := getattr(layout, "table", None), Table):
+            continue
+        ended = table.ends_with_line()
+        # GenomeStudio writes every marker for every sample.
+        report = any(line.lstrip('"').lower().startswith("[data]") for line in table.preamble)
+        if file in lacking and (not ended or (report and only_last)):
+            raise InputError(
+                f"{table.path}: truncated at its last line: a sample there lacks markers that "
+                "others have. Copy the file again."
+            )
+        if not ended and len(layouts) == 1:
+            message = f"{table.path}: the last line has no ending, so the file may be truncated."
+            warnings.warn(message, CnvlibWarning, stacklevel=4)

@@ -1,0 +1,185 @@
+"""Gathering the blocks of many files, by name, into sample x marker arrays."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from cnvlib import blocks
+from cnvlib._core.names import Names
+from cnvlib._core.tiles import Floats, Mask, length
+from cnvlib.errors import InputError
+from cnvlib.io.signal.blocks import Block
+from cnvlib.io.signal.pieces import Piece, Spool, pieces_of
+
+BLOCK_CELLS = 1 << 24
+_BAF_RANGE = (-1, 2)
+
+
+@dataclass(frozen=True)
+class Census:
+    """For one variable: each sample's count of rows and of distinct markers; the markers seen."""
+
+    rows: NDArray[np.int64]
+    distinct: NDArray[np.int64]
+    seen: Mask
+
+
+class Cohort:
+    """The samples, markers and values of the files read so far."""
+
+    def __init__(self, spool: Spool) -> None:
+        self.samples, self.markers = Names(), Names()
+        self.files: list[Path] = []
+        self.left_out: Counter[str] = Counter()
+        self.build: str | None = None
+        self.flagged = np.empty(0, np.int32)
+        self._pieces: list[Piece] = []
+        self._spool = spool
+        self._coordinates: list[pa.Table] = []
+        self._located = np.zeros(0, bool)
+
+    @property
+    def variables(self) -> list[str]:
+        return list(dict.fromkeys(name for piece in self._pieces for name in piece.values))
+
+    @property
+    def all_located(self) -> bool:
+        return bool(self._located.all())
+
+    def add(self, block: Block) -> None:
+        """Take in a block of the last of `files`."""
+        self.left_out.update(block.left_out)
+        self.build = self.build or block.build
+        if not len(block.markers) or not len(block.samples):
+            return
+        markers, values = self.locate(block.markers), dict(block.values)
+        if "baf" in values:
+            values["baf"] = self._checked_baf(values["baf"], markers)
+        samples = self.samples.number(block.samples)
+        self._pieces += pieces_of(len(self.files) - 1, samples, markers, values, self._spool)
+
+    def locate(self, markers: pa.Table) -> NDArray[np.int32]:
+        """Return the markers' numbers, and note the coordinates of those that had none."""
+        numbers = self.markers.number(markers["name"])
+        if (added := len(self.markers) - len(self._located)) > 0:
+            self._located = np.r_[self._located, np.zeros(added, bool)]
+        if "pos" in markers.column_names and (new := ~self._located[numbers]).any():
+            found = markers.drop_columns("name").append_column("number", pa.array(numbers))
+            self._coordinates.append(found if new.all() else found.filter(new))
+            self._located[numbers] = True
+        return numbers
+
+    def coordinates(self) -> pd.DataFrame | None:
+        """Return `chrom` and `pos` as the files first gave them, with each marker's `number`."""
+        if not self._coordinates:
+            return None
+        return pa.concat_tables(self._coordinates).to_pandas(use_threads=False)
+
+    def files_with(self, samples: Any) -> list[int]:
+        """Return the files that hold any of the samples that this index picks."""
+        wanted = np.zeros(len(self.samples), bool)
+        wanted[samples] = True
+        return sorted({piece.file for piece in self._pieces if wanted[piece.samples].any()})
+
+    def first_files(self) -> NDArray[np.intp]:
+        """Return the first file of each sample."""
+        first = np.zeros(len(self.samples), np.intp)
+        for piece in reversed(self._pieces):
+            first[piece.samples] = piece.file
+        return first
+
+    @property
+    def n_values(self) -> int:
+        return sum(int(piece.starts[-1]) for piece in self._pieces)
+
+    def census(self, name: str) -> Census:
+        """Count where a variable has values, without fetching them."""
+        rows, distinct = np.zeros((2, len(self.samples)), np.int64)
+        seen = np.zeros(len(self.markers), bool)
+        for piece in self._pieces:
+            if name in piece.values:
+                np.add.at(rows, piece.samples, np.diff(piece.starts))
+        for part, pieces in self._by_samples(name, 1):
+            held = np.zeros((length(part), len(seen)), bool)
+            for piece in pieces:
+                _place(held, piece, part, None)
+            distinct[part] = [np.count_nonzero(row) for row in held]
+            seen |= held.any(0)
+        return Census(rows, distinct, seen)
+
+    def rows(self, name: str, multiple: int = 1) -> Iterator[tuple[slice, Floats]]:
+        """Yield a variable for a `multiple` of samples at a time, with markers by number."""
+        for part, pieces in self._by_samples(name, multiple):
+            values = np.full((length(part), len(self.markers)), np.nan, np.float32)
+            # Backwards, so that the first of a repeated name is the one that stays.
+            for piece in reversed(pieces):
+                _place(values, piece, part, name)
+            yield part, values
+
+    def fill(self, arrays: Mapping[str, Any], numbers: NDArray[np.integer]) -> None:
+        """Write the markers with these `numbers` to `arrays`, a block of samples at a time.
+
+        An array is NumPy's, or anything with `chunks` that takes ``array[rows, columns] = block``.
+        """
+        for name, array in arrays.items():
+            direct = isinstance(array, np.ndarray)
+            for part, values in self.rows(name, 1 if direct else array.chunks[0]):
+                if direct:
+                    np.take(values, numbers, axis=1, out=array[part], mode="clip")
+                else:
+                    array[part, 0 : len(numbers)] = np.take(values, numbers, axis=1)
+
+    def _by_samples(self, name: str, multiple: int) -> Iterator[tuple[slice, list[Piece]]]:
+        pieces = [piece for piece in self._pieces if name in piece.values]
+        low, high = np.reshape([piece.samples[[0, -1]] for piece in pieces], (-1, 2)).T
+        # Where each piece holds one sample, small blocks cost nothing and stay in the cache.
+        cells = BLOCK_CELLS >> 6 if (low == high).all() else BLOCK_CELLS
+        size = multiple * max(cells // (multiple * len(self.markers)), 1)
+        for part in blocks.split(slice(0, len(self.samples)), size):
+            assert isinstance(part, slice)
+            yield (
+                part,
+                [pieces[k] for k in np.flatnonzero((low < part.stop) & (high >= part.start))],
+            )
+
+    def _checked_baf(self, baf: NDArray[Any], markers: NDArray[np.int32]) -> NDArray[Any]:
+        """Refuse what cannot be BAF, and note the 2 that marks an intensity-only marker."""
+        low, high = np.fmin.reduce(baf, None), np.fmax.reduce(baf, None)
+        if low < _BAF_RANGE[0] or high > _BAF_RANGE[1]:
+            value = high if high > _BAF_RANGE[1] else low
+            name = self.markers.array[markers[np.argwhere(baf == value)[0, -1]]].as_py()
+            raise InputError(
+                f"{self.files[-1]}, marker {name!r}: expected a B allele frequency from 0 to 1, "
+                f"found {value:g}. Are the columns shifted, or the decimal marks lost?"
+            )
+        if high != 2:
+            return baf
+        flags = baf == 2
+        new = markers[flags.reshape(-1, len(markers)).any(0)]
+        self.flagged = np.r_[self.flagged, new[~np.isin(new, self.flagged)]]
+        return np.where(flags, np.float32(np.nan), baf)
+
+
+def _place(block: NDArray[Any], piece: Piece, rows: slice, name: str | None) -> None:
+    """Copy a piece's values of `name` into a block of samples; without `name`, mark their cells."""
+    samples, markers, part = piece.cells(rows)
+    if not len(samples):
+        return
+    values = piece.values[name][part] if name else np.broadcast_to(True, length(part))
+    if isinstance(markers, slice):
+        block[samples, markers] = values.reshape(len(samples), -1)
+        return
+    # Of repeated indices the last is kept, so these go backwards too.
+    backwards = markers[::-1].astype(np.intp)
+    if not piece.grid:
+        block[samples[::-1].astype(np.intp), backwards] = values[::-1].copy()
+        return
+    for sample, row in zip(samples, values.reshape(len(samples), -1), strict=True):
+        block[sample][backwards] = row[::-1].copy()

@@ -1,0 +1,76 @@
+"""Joining the markers of signal files to the user's table, by name."""
+
+from collections import Counter
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from cnvlib import genome
+from cnvlib._core import tables
+from cnvlib.errors import InputError, some
+from cnvlib.io.annotations.markers import by_number, count_repeats
+from cnvlib.io.signal.gather import Cohort
+
+
+def match_markers(
+    cohort: Cohort, table: pd.DataFrame | None, label: str, species: str | None
+) -> tuple[pd.DataFrame, str, Counter[str]]:
+    """Return the usable markers in genome order, indexed by number; species; what was left out."""
+    names, left_out = cohort.markers.array, Counter[str]()
+    keep, described = np.ones(len(names), bool), pd.DataFrame(index=pd.RangeIndex(len(names)))
+    if table is not None:
+        numbers = cohort.markers.find(pa.array(table["name"]))
+        keep = np.bincount(numbers, minlength=len(names))[: len(names)] > 0
+        if not keep.any():
+            raise InputError(
+                f"No marker of {cohort.files[0]} ({some(names[:3].to_pylist())}) is in {label} "
+                f"({some(table['name'], 3)}). Are they of the same chip?"
+            )
+        left_out["markers absent from the table"] = int((~keep).sum())
+        repeats = count_repeats(numbers, table.attrs["lengths"])
+        left_out["repeated names"] = int(repeats[: len(names)].sum())
+        if "pos" in table:
+            table, species = _coded(table, species or table.attrs["species"], table["name"])
+        described = by_number(table, numbers, len(names), [*table.columns.drop("name")])
+    if "pos" not in described:
+        found, species = _own_coordinates(cohort, species)
+        described = pd.concat([found, described], axis=1)
+    described["name"] = names.to_pandas()
+    reasons = {
+        "unplaced markers": (described["chrom"] == genome.UNPLACED) | ~(described["pos"] > 0)
+    }
+    if "pfb" in described:
+        reasons["markers with a negative PFB"] = described["pfb"] < 0
+    for reason, mask in reasons.items():
+        left_out[reason] = int((keep & mask.to_numpy()).sum())
+        keep &= ~mask.to_numpy()
+    if not keep.any():
+        raise InputError(f"No marker of {cohort.files[0]} has a chromosome and a position.")
+    assert species is not None
+    return _ordered(described, np.flatnonzero(keep)), species, left_out
+
+
+def _coded(frame: pd.DataFrame, species: str | None, names: pd.Series) -> tuple[pd.DataFrame, str]:
+    pos = tables.positions(frame["pos"], names)
+    chrom, species = genome.code_chromosomes(frame["chrom"], species, pos)
+    return frame.assign(chrom=chrom, pos=pos), species
+
+
+def _own_coordinates(cohort: Cohort, species: str | None) -> tuple[pd.DataFrame, str]:
+    found = cohort.coordinates()
+    if found is None:
+        raise InputError(
+            f"{cohort.files[0]} lacks the column 'Chr' or 'Position'. Pass markers= a PFB file, "
+            "SNP_Map, manifest, .bim or NetAffx annotation."
+        )
+    found = by_number(found, found["number"].to_numpy(), len(cohort.markers), ["chrom", "pos"])
+    return _coded(found, species, cohort.markers.array.to_pandas())
+
+
+def _ordered(described: pd.DataFrame, kept: NDArray[np.intp]) -> pd.DataFrame:
+    placed = described if len(kept) == len(described) else described.take(kept)
+    pos = placed["pos"].to_numpy(np.int64)
+    order = genome.order(placed["chrom"].array, pos, pd.Index(placed["name"]))
+    return placed if (np.diff(order) > 0).all() else placed.take(order)

@@ -1,0 +1,168 @@
+"""`read_signal`: from signal files of any layout, and the user's tables, to an `ArrayData`."""
+
+import os
+import warnings
+from collections import Counter
+from collections.abc import Iterable
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from cnvlib import _store as stores
+from cnvlib import blocks
+from cnvlib._core.data import ArrayData
+from cnvlib._core.display import tallied
+from cnvlib._core.fitted import FilePath
+from cnvlib.alleles import mean_baf, with_pfb
+from cnvlib.errors import LeftOutWarning
+from cnvlib.io.annotations import markers as marker_tables
+from cnvlib.io.annotations.sample_ids import load_sheet, match_samples
+from cnvlib.io.signal import checks
+from cnvlib.io.signal.blocks import Block, Layout
+from cnvlib.io.signal.formats import find_layouts
+from cnvlib.io.signal.gather import Census, Cohort
+from cnvlib.io.signal.matching import match_markers
+from cnvlib.io.signal.pieces import Spool
+
+# Files up to this size are parsed whole, several at once; larger ones stream, one at a time.
+_WHOLE_FILE_BYTES = 1 << 26
+
+
+def read_signal(
+    paths: FilePath | Iterable[FilePath],
+    *,
+    markers: marker_tables.MarkerTables | None = None,
+    samples: FilePath | pd.DataFrame | None = None,
+    species: str | None = None,
+    build: str | None = None,
+    store: FilePath | None = None,
+    n_threads: int | None = None,
+) -> ArrayData:
+    """Read the signal of a cohort. Layouts are recognised, and rows are matched by marker name.
+
+    Parameters
+    ----------
+    paths
+        A file, a folder or a glob, or a list of them: PennCNV's signal files, Full Data Tables,
+        Final Reports, APT's summaries, Axiom's exports, VCF or BCF, UK Biobank's matrices, CYCHP
+        or CNCHP. Text may be compressed. Files may divide the cohort by sample or by marker.
+    markers
+        What `read_markers` takes. Its coordinates win over the files' own, and markers that it
+        lacks are left out. A SNP without a PFB gets the cohort's mean BAF.
+    samples
+        A sample sheet, as a path (see `read_samples`) or a DataFrame with a column `sample`. Its
+        ids may be the samples' names or their files' names.
+    species
+        A key of `cnvlib.genome.SPECIES`. By default it is inferred from the chromosomes.
+    build
+        The genome build of the coordinates, such as "hg19", if the files do not state it.
+    store
+        Write the signal to a Zarr store at this path, in bounded memory, and return it opened.
+    n_threads
+        How many files to parse at once.
+
+    Returns
+    -------
+    Data with `lrr` and, if the files have it, `baf`; or else with `allele_a` and `allele_b`. Each
+    sample has its `file`. `left_out` counts what is not in the result, by reason.
+    """
+    table = None if markers is None else marker_tables.load(markers)
+    sheet, ignored = load_sheet(samples), _files_among(markers, samples)
+    layouts, others = find_layouts(paths, ignored, table, sheet.table if sheet else None)
+    locate = table is None or "pos" not in table
+    with closing(Spool(None if store is None else _beside(store))) as spool:
+        cohort = _gather(layouts, spool, locate, n_threads)
+        checks.require_shared_markers(cohort)
+        census = {name: cohort.census(name) for name in cohort.variables}
+        left_out = cohort.left_out + checks.check(cohort, census, layouts)
+        left_out["files without signal"] = len(others)
+        placed, species, lost = match_markers(cohort, table, _label(markers), species)
+        placed["polymorphic"] = _polymorphic(placed, cohort, census)
+        listed, unused = match_samples(_samples(cohort), sheet)
+        build = build or (cohort.build if table is None or locate else table.attrs["build"])
+        skeleton = ArrayData.from_arrays(
+            markers=placed, samples=listed, build=build, species=species
+        ).leaving_out(left_out + lost + unused)
+        _warn_of_losses(lost, len(cohort.markers))
+        skeleton = skeleton.record("io.read_signal", files=len(layouts))
+        data = _filled(skeleton, cohort, placed.index.to_numpy(), store)
+    return with_pfb(data, n_threads=n_threads) if "baf" in data else data
+
+
+def _files_among(*sources: Any) -> set[Path]:
+    flat = [item for s in sources for item in (s if isinstance(s, list | tuple) else [s])]
+    return {Path(s).expanduser().resolve() for s in flat if isinstance(s, str | os.PathLike)}
+
+
+def _beside(store: FilePath) -> Path | None:
+    """Refuse a path that is taken before the reading starts; return its folder if that is local."""
+    stores.refuse_unless_free(store)
+    folder = Path(store).expanduser().parent
+    return folder if folder.is_dir() else None
+
+
+def _label(source: Any) -> str:
+    return str(source) if isinstance(source, str | os.PathLike) else "the table"
+
+
+def _parse(_: None, job: tuple[Layout, bool]) -> list[Block] | None:
+    layout, coordinates = job
+    small = layout.path.stat().st_size <= _WHOLE_FILE_BYTES >> 2 * (layout.path.suffix == ".gz")
+    return list(layout.blocks(coordinates)) if small else None
+
+
+def _gather(layouts: list[Layout], spool: Spool, locate: bool, n_threads: int | None) -> Cohort:
+    """Read every file. Coordinates are parsed in the first, and in any that brings new markers."""
+    cohort = Cohort(spool)
+    jobs = [(layout, locate and layout is layouts[0]) for layout in layouts]
+    parsed = blocks.run(_parse, None, jobs, label="Reading", n_threads=n_threads, checkpoint=False)
+    for (layout, coordinates), whole in zip(jobs, parsed, strict=True):
+        cohort.files.append(layout.path)
+        for block in layout.blocks(coordinates) if whole is None else whole:
+            cohort.add(block)
+        if locate and not coordinates and not cohort.all_located:
+            for block in layout.blocks(True):
+                if "pos" not in block.markers.column_names:
+                    break
+                cohort.locate(block.markers)
+    return cohort
+
+
+def _polymorphic(placed: pd.DataFrame, cohort: Cohort, census: dict[str, Census]) -> np.ndarray:
+    polymorphic = marker_tables.polymorphic(placed)
+    if "allele_a" in census:
+        polymorphic &= "allele_b" in census and census["allele_b"].seen[placed.index]
+    return polymorphic & ~np.isin(placed.index, cohort.flagged)
+
+
+def _samples(cohort: Cohort) -> pd.DataFrame:
+    files = np.array([path.name for path in cohort.files], object)[cohort.first_files()]
+    return pd.DataFrame({"sample": cohort.samples.array.to_pylist(), "file": files})
+
+
+def _warn_of_losses(lost: Counter[str], n_markers: int) -> None:
+    """A few unplaced markers are usual, and are only counted; many mean a wrong table."""
+    if lost.total() > n_markers / 10:
+        warnings.warn(f"Left out of {n_markers:,} markers: {tallied(lost)}.", LeftOutWarning, 3)
+
+
+def _filled(
+    skeleton: ArrayData, cohort: Cohort, numbers: np.ndarray, store: FilePath | None
+) -> ArrayData:
+    names = cohort.variables
+    names += ["allele_b"] * ("allele_a" in names and "allele_b" not in names)
+    if store is None:
+        arrays = {name: np.empty(skeleton.shape, np.float32) for name in names}
+        cohort.fill(arrays, numbers)
+        return skeleton.assign(**arrays)
+    if "baf" in names:
+        pfb = skeleton.values("pfb", default=np.nan)
+        if (unknown := np.isnan(pfb) & skeleton.values("polymorphic")).any():
+            means = mean_baf(values for _, values in cohort.rows("baf"))
+            skeleton = skeleton.assign(pfb=np.where(unknown, means[numbers], pfb))
+    with stores.create(store, skeleton, names) as destination:
+        cohort.fill(destination, numbers)
+    return stores.open(store)
