@@ -51,8 +51,8 @@ def call(
         raise InputError("--covariates needs --phenotype.")
     data = _read(**reading)
     data.require(*phenotype or ())
-    earlier = Study.load(reference).reference if reference and _is_study(reference) else None
-    study = analyze(data, method=method, reference=earlier or reference)
+    saved = Study.load(reference).reference if reference and _is_study(reference) else None
+    study = analyze(data, method=method, reference=saved or reference)
     if phenotype:
         try:
             study = study.associate(_one_or_many(phenotype), covariates=covariates)

@@ -5,8 +5,8 @@ them. Losses are orange and gains blue throughout, which colour-blind readers ca
 """
 
 from cnvlib.plot.associations import manhattan, qq
+from cnvlib.plot.calls import frequency, sizes
 from cnvlib.plot.canvas import save
-from cnvlib.plot.cohort import frequency, sizes
 from cnvlib.plot.locus import clusters, heatmap
 from cnvlib.plot.probes import langmuir, position_weights, probe_fit, stacking
 from cnvlib.plot.samples import batches, quality, sex, x_copies

@@ -13,8 +13,8 @@ from scipy.special import betaincinv
 from cnvlib._core.tables import require_columns
 from cnvlib.errors import InputError, some
 from cnvlib.plot import canvas
+from cnvlib.plot.axes import GenomeAxis
 from cnvlib.plot.canvas import AMBER, GREEN, GREY, INK, KINDS, SKY, literal
-from cnvlib.plot.places import GenomeAxis
 
 _OTHER_TERMS = ((INK, "o"), (GREEN, "s"), (AMBER, "D"), (SKY, "P"))
 _SCORE = r"$-\log_{10}\,p$"
@@ -24,7 +24,28 @@ _NOTHING = "No marker could be tested"
 def manhattan(hits: pd.DataFrame, *, phenotype: str | None = None, ax: Axes | None = None) -> Axes:
     """Draw a scan's p-values along the genome, by term, with its threshold of significance.
 
-    `phenotype` picks one from a scan of several. Points that others would hide are skipped.
+    Points that others would hide are skipped.
+
+    Parameters
+    ----------
+    hits : pandas.DataFrame
+        From `cnvlib.assoc.scan` or `cnvlib.assoc.meta`.
+    phenotype : str, optional
+        Which one, from a scan of several.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw; by default, on a new pyplot figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The panel.
+
+    Examples
+    --------
+    >>> import cnvlib
+    >>> study = cnvlib.analyze(cnvlib.simulate.cohort(40, 600, rng=1).data, phenotype="case")
+    >>> cnvlib.plot.manhattan(study.associations).get_title("left")
+    'case'
     """
     hits, facts = _of_phenotype(hits, phenotype, ["chrom", "pos", "p"])
     ax = canvas.panel(ax, canvas.WIDE)
@@ -52,18 +73,32 @@ def qq(hits: pd.DataFrame, *, phenotype: str | None = None, ax: Axes | None = No
 
     The band holds 95% of independent tests. The markers of one CNV are not independent, so they
     form steps; and tests of few carriers are discrete, so they lie below the diagonal.
+
+    Parameters
+    ----------
+    hits : pandas.DataFrame
+        From `cnvlib.assoc.scan` or `cnvlib.assoc.meta`.
+    phenotype : str, optional
+        Which one, from a scan of several.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw; by default, on a new pyplot figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The panel.
     """
     hits, facts = _of_phenotype(hits, phenotype, ["p"])
-    ax, most = canvas.panel(ax, (5.4, 3.8)), 0
+    ax, n_tests = canvas.panel(ax, (5.4, 3.8)), 0
     for _, scores, style in _terms(hits):
         n, observed = len(scores), -np.sort(-scores)
         expected = -np.log10((np.arange(n) + 0.5) / n)
-        kept, most = canvas.distinct(expected, observed), max(most, n)
+        kept, n_tests = canvas.distinct(expected, observed), max(n_tests, n)
         canvas.dots(ax, expected[kept], observed[kept], **style)
-    if most:
-        ranks = np.unique(np.geomspace(1, most, 200).round())
-        expected = -np.log10((ranks - 0.5) / most)
-        low, high = (-np.log10(betaincinv(ranks, most + 1 - ranks, q)) for q in (0.025, 0.975))
+    if n_tests:
+        ranks = np.unique(np.geomspace(1, n_tests, 200).round())
+        expected = -np.log10((ranks - 0.5) / n_tests)
+        low, high = (-np.log10(betaincinv(ranks, n_tests + 1 - ranks, q)) for q in (0.025, 0.975))
         ax.fill_between(expected, low, high, color=GREY, alpha=0.2, lw=0, label="95% band")
         ax.plot(expected, expected, color=INK, lw=0.8, zorder=1)
     else:

@@ -24,7 +24,7 @@ COPIES = ("#7A2E00", AMBER, GREY, SKY, "#003F6B")
 
 WIDE, SQUARE = (9.0, 3.2), (4.5, 3.8)
 DPI = 150
-_LONGEST_LABEL = 32
+_MAX_LABEL_LENGTH = 32
 
 
 def panel(ax: Axes | None, size: tuple[float, float] = SQUARE) -> Axes:
@@ -49,8 +49,8 @@ def panels(axes: Any, rows: int, columns: int, size: tuple[float, float]) -> NDA
 def literal(text: object) -> str:
     """Return a user's text so that matplotlib shows it as it is; a long one loses its middle."""
     shown = printable(text)
-    if len(shown) > _LONGEST_LABEL:
-        half = _LONGEST_LABEL // 2
+    if len(shown) > _MAX_LABEL_LENGTH:
+        half = _MAX_LABEL_LENGTH // 2
         shown = f"{shown[: half - 1]}…{shown[-half:]}"
     return shown.replace("$", r"\$") if mpl.rcParams["text.parse_math"] else shown
 
@@ -125,7 +125,17 @@ def distinct(x: NDArray[Any], y: NDArray[Any], cells: int = 2000) -> NDArray[np.
 
 
 def save(drawn: Any, path: FilePath, *, dpi: float = DPI) -> None:
-    """Write the figure of what a plot returned, whole or not at all, as the name's suffix says."""
+    """Write a plot's figure, whole or not at all.
+
+    Parameters
+    ----------
+    drawn : matplotlib.axes.Axes or array of them
+        What a plot returned.
+    path : path
+        Its suffix gives the format, such as ``.png``, ``.pdf`` or ``.svg``.
+    dpi : float
+        Dots an inch.
+    """
     figure: Figure = np.ravel(drawn)[0].figure.figure
     kind, known = Path(path).suffix[1:].lower(), figure.canvas.get_supported_filetypes()
     if kind not in known:

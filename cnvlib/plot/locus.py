@@ -11,14 +11,14 @@ from cnvlib._core.data import ArrayData
 from cnvlib._core.display import counted
 from cnvlib._core.tiles import Floats, Mask, Source, Tile, length
 from cnvlib.plot import canvas
+from cnvlib.plot.axes import MEGABASE, Groups, Place, Window, position_label
 from cnvlib.plot.canvas import COPIES, GREY, INK
-from cnvlib.plot.groups import Groups
-from cnvlib.plot.places import MEGABASE, Place, Window, position_label
 
-_MOST_COLUMNS, _MOST_ROWS, _MOST_LABELS = 400, 400, 20
+_MAX_COLUMNS, _MAX_ROWS, _MAX_LABELS = 400, 400, 20
 _NAMES, _SHAPES = ("0 copies", "1 copy", "2 copies", "3 copies", "4 or more"), "svo^D"
-_LOWEST_MEAN = -1.5  # the LRR of no copy is mere noise, and would squeeze the other clusters
-_RARE = 0.01
+_MIN_MEAN = -1.5  # the LRR of no copy is mere noise, and would squeeze the other clusters
+_RARE = 0.01  # of the samples
+_LARGE_SHIFT = 0.4  # of LRR: about a lost copy's, which needs the wider colour scale
 
 
 def heatmap(
@@ -32,21 +32,40 @@ def heatmap(
 ) -> Axes:
     """Draw every sample's LRR in a region, a row each, from the lowest mean there to the highest.
 
-    `where` and `flank` are as in `signal`. `by` names a per-sample variable whose groups are kept
-    together. Markers are evenly spaced; over 400 of them, or of samples, are averaged in runs.
-    Missing values are grey.
+    Markers are evenly spaced; over 400 of them, or of samples, are averaged in runs. Missing values
+    are grey.
+
+    Parameters
+    ----------
+    data : ArrayData
+        The signal, such as ``study.data``.
+    where : str or row
+        Text such as ``"chr3:3.9M-4.1M"``, or a row with `chrom`, `start` and `end`.
+    by : str, optional
+        A per-sample variable whose groups are kept together.
+    flank : int, optional
+        Markers on each side. By default a row gets some, and text none.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw; by default, on a new pyplot figure.
+    n_threads : int, optional
+        How many tiles to read at once.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The panel.
     """
     window = Window.of(data, where, flank)
     groups = None if by is None else Groups.of(data.samples, by)
     width = length(window.shown)
-    cells = _means(data, "lrr", window.shown, min(width, _MOST_COLUMNS), n_threads)
+    cells = _means(data, "lrr", window.shown, min(width, _MAX_COLUMNS), n_threads)
     level = _means(data, "lrr", window.core, 1, n_threads)[:, 0]
     order = np.lexsort((level, groups.codes) if groups else (level,))
-    cells = _binned(cells[order].T, min(data.n_samples, _MOST_ROWS)).T
+    cells = _binned(cells[order].T, min(data.n_samples, _MAX_ROWS)).T
 
     ax = canvas.panel(ax, (7.5, 4.5))
     extent = (-0.5, width - 0.5, data.n_samples, 0)
-    limit = 1 if (np.abs(level) > 0.4).mean() > 0.01 else 0.5
+    limit = 1 if (np.abs(level) > _LARGE_SHIFT).mean() > _RARE else 0.5
     image = ax.imshow(cells, "RdBu", vmin=-limit, vmax=limit, aspect="auto", extent=extent)
     image.set_interpolation("nearest")
     image.set_cmap(image.get_cmap().with_extremes(bad=GREY))
@@ -60,7 +79,7 @@ def heatmap(
             ax.axvline(edge - window.shown.start - 0.5, color=INK, lw=0.6, ls="--")
     if groups:
         _label_rows(ax, groups)
-    elif data.n_samples <= _MOST_LABELS:
+    elif data.n_samples <= _MAX_LABELS:
         names = map(canvas.literal, data.values("sample")[order])
         ax.set_yticks(np.arange(data.n_samples) + 0.5, list(names), fontsize="small")
     canvas.title(ax, window.label)
@@ -75,14 +94,30 @@ def clusters(
     ax: Axes | None = None,
     n_threads: int | None = None,
 ) -> Axes:
-    """Draw each sample's mean LRR in a region, coloured by its copies if the data has `dosage`.
+    """Draw a histogram of the samples' mean LRR in a region, coloured by their copies.
 
-    It is a histogram; or with `by`, a per-sample variable such as ``"batch"`` or a phenotype, a
-    strip for each group. Real copy numbers form clusters that lie level across the groups.
+    Parameters
+    ----------
+    data : ArrayData
+        The signal. Copies are shown if it has `dosage`, as ``study.data`` does.
+    where : str or row
+        Text such as ``"chr3:3.9M-4.1M"``, or a row with `chrom`, `start` and `end`.
+    by : str, optional
+        A per-sample variable, such as ``"batch"`` or a phenotype. Each group then gets a strip of
+        points; real copy numbers form clusters that lie level across the strips.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw; by default, on a new pyplot figure.
+    n_threads : int, optional
+        How many tiles to read at once.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The panel.
     """
     window = Window.of(data, where, 0)
     groups = None if by is None else Groups.of(data.samples, by)
-    level = _means(data, "lrr", window.core, 1, n_threads)[:, 0].clip(_LOWEST_MEAN)
+    level = _means(data, "lrr", window.core, 1, n_threads)[:, 0].clip(_MIN_MEAN)
     classes = _classes(data, window.core, np.isfinite(level), n_threads)
     ax = canvas.panel(ax, (11, 4.5) if groups and len(groups.labels) > 12 else (6, 3.8))
     if groups:
@@ -94,7 +129,7 @@ def clusters(
         _histogram(ax, level, classes)
     axis = ax.yaxis if groups else ax.xaxis
     axis.set_label_text(f"Mean log R ratio of {counted(length(window.core), 'marker')}")
-    canvas.mark_clipping(axis, _LOWEST_MEAN)
+    canvas.mark_clipping(axis, _MIN_MEAN)
     if not classes:
         canvas.note(ax, "No signal")
     canvas.title(ax, window.label)
@@ -139,7 +174,7 @@ def _histogram(ax: Axes, level: Floats, classes: list[_Class]) -> None:
 
 def _label_rows(ax: Axes, groups: Groups) -> None:
     sizes = np.bincount(groups.codes, minlength=len(groups.labels))
-    ends, step = sizes.cumsum(), -(-len(sizes) // _MOST_LABELS)
+    ends, step = sizes.cumsum(), -(-len(sizes) // _MAX_LABELS)
     ax.hlines(ends[:-1], *ax.get_xlim(), color=INK, lw=0.8 / step)
     labels = [f"{label} ({size:,})" for label, size in zip(groups.labels, sizes, strict=True)]
     ax.set_yticks((ends - sizes / 2)[::step], labels[::step], fontsize="small")

@@ -12,7 +12,7 @@ from cnvlib.hybridization.probes import BASES
 from cnvlib.plot import canvas
 from cnvlib.plot.canvas import AMBER, GAIN, INK
 
-_MOST_PROBES = 200_000
+_MAX_PROBES = 200_000
 _OBSERVED = r"Observed $\log_2$ intensity"
 
 
@@ -23,7 +23,24 @@ def probe_fit(
     *,
     ax: Axes | None = None,
 ) -> Axes:
-    """Draw probes' linear `intensities` against what their sequences predict, on log scales."""
+    """Draw probes' intensities against what their sequences predict, on log scales.
+
+    Parameters
+    ----------
+    model : cnvlib.hybridization.HybridizationModel
+        The fitted model.
+    sequences : array_like of str
+        The probes' sequences.
+    intensities : array_like of float
+        Their linear intensities on one array.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw; by default, on a new pyplot figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The panel.
+    """
     sequences, observed = _usable(sequences, intensities)
     predicted = np.log2(model.predict(sequences))
     ax = _density(ax, predicted, observed)
@@ -41,9 +58,25 @@ def langmuir(
     *,
     ax: Axes | None = None,
 ) -> Axes:
-    """Draw probes' linear `intensities` against their binding energy, with the model's curve.
+    """Draw probes' intensities against their binding energy, with the model's curve.
 
     The curves are means in bins of energy; the model's includes the probes' background.
+
+    Parameters
+    ----------
+    model : cnvlib.hybridization.HybridizationModel
+        The fitted model.
+    sequences : array_like of str
+        The probes' sequences.
+    intensities : array_like of float
+        Their linear intensities on one array.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw; by default, on a new pyplot figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The panel.
     """
     sequences, observed = _usable(sequences, intensities)
     energy = model.energies(sequences)
@@ -69,7 +102,20 @@ def langmuir(
 
 
 def position_weights(model: HybridizationModel, *, ax: Axes | None = None) -> Axes:
-    """Draw how much each pair of neighbouring bases counts, along the probe."""
+    """Draw how much each pair of neighbouring bases counts, along the probe.
+
+    Parameters
+    ----------
+    model : cnvlib.hybridization.HybridizationModel
+        The fitted model.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw; by default, on a new pyplot figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The panel.
+    """
     ax = canvas.panel(ax)
     ax.plot(np.arange(len(model.weights)) + 1, model.weights, "o-", color=GAIN, markersize=4)
     ax.set(xlabel="Position of the pair, from the 5' end", ylabel=r"Weight $\omega$")
@@ -77,7 +123,20 @@ def position_weights(model: HybridizationModel, *, ax: Axes | None = None) -> Ax
 
 
 def stacking(model: HybridizationModel, *, ax: Axes | None = None) -> Axes:
-    """Draw the stacking energy of each base with the next. A lower one binds more strongly."""
+    """Draw the stacking energy of each base with the next. A lower one binds more strongly.
+
+    Parameters
+    ----------
+    model : cnvlib.hybridization.HybridizationModel
+        The fitted model.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw; by default, on a new pyplot figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The panel.
+    """
     ax, energies = canvas.panel(ax), np.reshape(model.stacking, (4, 4))
     image = ax.imshow(energies, "cividis")
     light = energies.min() + 0.65 * np.ptp(energies)
@@ -99,7 +158,7 @@ def _usable(sequences: ArrayLike, intensities: ArrayLike) -> tuple[NDArray, Doub
     chosen = np.flatnonzero(np.isfinite(values) & (values > 0))
     if len(chosen) < 2:
         raise InputError("Expected linear intensities, of which two or more are positive.")
-    chosen = evenly(chosen, _MOST_PROBES)
+    chosen = evenly(chosen, _MAX_PROBES)
     return texts[chosen], np.log2(values[chosen])
 
 

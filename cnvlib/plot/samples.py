@@ -10,8 +10,8 @@ from cnvlib._core.tables import require_columns
 from cnvlib._core.tiles import Doubles, Tile, evenly
 from cnvlib.errors import InputError
 from cnvlib.plot import canvas
+from cnvlib.plot.axes import Groups
 from cnvlib.plot.canvas import AMBER, GAIN, GREY, INK, LOSS, literal
-from cnvlib.plot.groups import Groups
 
 METRICS = {
     "lrr_sd": "LRR SD of the input",
@@ -27,7 +27,7 @@ METRICS = {
     "x_heterozygosity": "Heterozygosity on X",
 }
 _SEXES = {"female": (AMBER, "o"), "male": (GAIN, "s")}
-_MOST_SAMPLES, _MOST_MARKERS = 100, 10_000
+_MAX_SAMPLES, _MAX_MARKERS = 100, 10_000
 
 
 def quality(
@@ -35,7 +35,23 @@ def quality(
 ) -> Axes:
     """Draw two columns of a quality table, a point for each sample, with the failed ones marked.
 
-    `x` defaults to the noise by which samples were judged. Calls that multiply with it are false.
+    Calls that multiply with the noise are likely false.
+
+    Parameters
+    ----------
+    qc : pandas.DataFrame
+        A quality table, such as ``study.qc``.
+    x : str, optional
+        The column across; by default, the noise by which samples were judged.
+    y : str
+        The column upwards.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw; by default, on a new pyplot figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The panel.
     """
     x = x or noise_column(qc)
     across, up = _metric(qc, x), _metric(qc, y)
@@ -53,7 +69,21 @@ def batches(
 ) -> Axes:
     """Draw a column of a quality table in a strip for each batch, with the batch's median.
 
-    `metric` defaults to the noise by which samples were judged.
+    Parameters
+    ----------
+    qc : pandas.DataFrame
+        A quality table, such as ``study.qc``.
+    metric : str, optional
+        The column; by default, the noise by which samples were judged.
+    by : str
+        The column that makes the groups.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw; by default, on a new pyplot figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The panel.
     """
     metric = metric or noise_column(qc)
     values, groups = _metric(qc, metric), Groups.of(qc, by)
@@ -73,6 +103,18 @@ def sex(qc: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
     """Draw LRR on X against LRR on Y, or else heterozygosity on X, by the sex that was inferred.
 
     Samples whose sheet gives the other sex are ringed.
+
+    Parameters
+    ----------
+    qc : pandas.DataFrame
+        A quality table, such as ``study.qc``.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw; by default, on a new pyplot figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The panel.
     """
     require_columns(qc, ["sex", "sex_mismatch", "y_lrr"], "quality metrics")
     second = "y_lrr" if qc["y_lrr"].notna().any() else "x_heterozygosity"
@@ -97,6 +139,18 @@ def x_copies(data: ArrayData, *, ax: Axes | None = None) -> Axes:
     """Draw the density of `raw_cn` on X by sex, which is how CNVhac's paper judges calibration.
 
     It takes up to 100 samples of each sex and 10,000 markers, outside pseudoautosomal regions.
+
+    Parameters
+    ----------
+    data : ArrayData
+        With `raw_cn` and `sex`, such as ``study.data``.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw; by default, on a new pyplot figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The panel.
     """
     source, chrom = data.source("raw_cn"), genome.SPECIES[data.species].shared
     markers = np.arange(data.n_markers)[data.chromosomes.get(chrom, slice(0))]
@@ -106,7 +160,7 @@ def x_copies(data: ArrayData, *, ax: Axes | None = None) -> Axes:
     ax, edges = canvas.panel(ax, (5.6, 3.8)), np.linspace(0, 3.5, 141)
     for (name, (color, _)), dashes in zip(_SEXES.items(), ("-", "--"), strict=True):
         if len(rows := np.flatnonzero(data.values("sex") == name)):
-            tile = Tile(evenly(rows, _MOST_SAMPLES), evenly(markers, _MOST_MARKERS))
+            tile = Tile(evenly(rows, _MAX_SAMPLES), evenly(markers, _MAX_MARKERS))
             values = source.read("raw_cn", tile)
             values = values[np.isfinite(values)]
             density = np.histogram(values, edges)[0] / max(len(values), 1) / edges[1]

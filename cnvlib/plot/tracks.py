@@ -15,21 +15,42 @@ from cnvlib._core.tables import require_columns
 from cnvlib._core.tiles import Doubles, Floats, Mask, Tile, evenly, length
 from cnvlib.errors import InputError
 from cnvlib.plot import canvas
+from cnvlib.plot.axes import MEGABASE, GenomeAxis, Place, Window, fields, megabases
 from cnvlib.plot.canvas import GREY, INK, KINDS, literal
-from cnvlib.plot.places import MEGABASE, GenomeAxis, Place, Window, fields, megabases
 
 _LABELS = {"lrr": "Log R ratio", "baf": "B allele\nfrequency", "p_loss": "Probability"}
-_MOST_DOTS = 60_000
-_MEDIANS, _LEAST_PER_MEDIAN = 600, 10
-_LOWEST_LRR, _HIGHEST_LRR = -2.0, 2.0
-_MOST_MEMBERS = 12
+_MAX_DOTS = 60_000
+_MEDIANS, _MIN_PER_MEDIAN = 600, 10
+_MIN_LRR, _MAX_LRR = -2.0, 2.0
+_MAX_MEMBERS = 12
 
 
 def call(data: ArrayData, call: Place, *, flank: int | None = None, axes: Any = None) -> Any:
-    """Draw one row of a table of calls: its sample's LRR, BAF and probabilities, with flanks.
+    """Draw a call's LRR, BAF and probabilities, with flanks.
 
-    `flank` is in markers on each side. `axes` and the result have one Axes for each of the three
-    that the data has.
+    Parameters
+    ----------
+    data : ArrayData
+        The signal, such as ``study.data``.
+    call : row
+        One row of a table of calls.
+    flank : int, optional
+        Markers on each side; by default about as many as the call has.
+    axes : array of matplotlib.axes.Axes, optional
+        Where to draw, shaped as the result; by default, on a new pyplot figure.
+
+    Returns
+    -------
+    numpy.ndarray of matplotlib.axes.Axes
+        A panel for each of the three that the data has.
+
+    Examples
+    --------
+    >>> import cnvlib
+    >>> study = cnvlib.analyze(cnvlib.simulate.cohort(40, 600, rng=1).data)
+    >>> lrr, baf, probability = cnvlib.plot.call(study.data, study.calls.iloc[0])
+    >>> lrr.get_ylabel()
+    'Log R ratio'
     """
     names = ("sample", "chrom", "start", "end", "copy_number")
     row = pd.DataFrame([fields(call, *names)], columns=names)
@@ -52,10 +73,27 @@ def signal(
     flank: int | None = None,
     axes: Any = None,
 ) -> Any:
-    """Draw a sample's LRR, BAF and probabilities in a region, with its `calls` there marked.
+    """Draw a sample's LRR, BAF and probabilities in a region.
 
-    `where` is text such as ``"chr3:3.9M-4.1M"``, or a row with `chrom`, `start` and `end`, which
-    gets flanks. `axes` and the result have one Axes for each of the three that the data has.
+    Parameters
+    ----------
+    data : ArrayData
+        The signal, such as ``study.data``.
+    sample : str
+        The sample's name.
+    where : str or row
+        Text such as ``"chr3:3.9M-4.1M"``, or a row with `chrom`, `start` and `end`.
+    calls : pandas.DataFrame, optional
+        Calls to mark. Those of other samples are ignored.
+    flank : int, optional
+        Markers on each side. By default a row gets some, and text none.
+    axes : array of matplotlib.axes.Axes, optional
+        Where to draw, shaped as the result; by default, on a new pyplot figure.
+
+    Returns
+    -------
+    numpy.ndarray of matplotlib.axes.Axes
+        A panel for each of the three that the data has.
     """
     drawn = family(data, [sample], where, calls=calls, flank=flank, axes=axes)[:, 0]
     canvas.title(drawn[0], f"{literal(sample)}, {Window.of(data, where, 0).label}")
@@ -73,12 +111,29 @@ def family(
 ) -> Any:
     """Draw several samples side by side on one scale, each as `signal` does.
 
-    `members` are names, or names by role: ``{"child": "S3", "father": "S1", "mother": "S2"}``.
-    `axes` and the result are [track, member].
+    Parameters
+    ----------
+    data : ArrayData
+        The signal, such as ``study.data``.
+    members : list or dict
+        Up to 12 names, or names by role: ``{"child": "S3", "father": "S1", "mother": "S2"}``.
+    where : str or row
+        Text such as ``"chr3:3.9M-4.1M"``, or a row with `chrom`, `start` and `end`.
+    calls : pandas.DataFrame, optional
+        Calls to mark. Those of other samples are ignored.
+    flank : int, optional
+        Markers on each side. By default a row gets some, and text none.
+    axes : array of matplotlib.axes.Axes, optional
+        Where to draw, shaped as the result; by default, on a new pyplot figure.
+
+    Returns
+    -------
+    numpy.ndarray of matplotlib.axes.Axes
+        The panels, as [track, member].
     """
     names = list(members.values() if isinstance(members, Mapping) else np.atleast_1d(members))
-    if not 1 <= len(names) <= _MOST_MEMBERS:
-        raise InputError(f"Expected 1 to {_MOST_MEMBERS} samples; plot.heatmap shows more.")
+    if not 1 <= len(names) <= _MAX_MEMBERS:
+        raise InputError(f"Expected 1 to {_MAX_MEMBERS} samples; plot.heatmap shows more.")
     roles = [f"{literal(r)}: " for r in members] if isinstance(members, Mapping) else None
     window, rows, tracks = (
         Window.of(data, where, flank),
@@ -108,10 +163,25 @@ def family(
 def genome(
     data: ArrayData, sample: str, *, calls: pd.DataFrame | None = None, axes: Any = None
 ) -> Any:
-    """Draw a sample's LRR and BAF on all chromosomes, with its `calls` marked.
+    """Draw a sample's LRR and BAF on all chromosomes.
 
     A dense chip is thinned evenly, but not inside calls; the line of medians uses every marker.
-    `axes` and the result have one Axes for each of the two that the data has.
+
+    Parameters
+    ----------
+    data : ArrayData
+        The signal, such as ``study.data``.
+    sample : str
+        The sample's name.
+    calls : pandas.DataFrame, optional
+        Calls to mark. Those of other samples are ignored.
+    axes : array of matplotlib.axes.Axes, optional
+        Where to draw, shaped as the result; by default, on a new pyplot figure.
+
+    Returns
+    -------
+    numpy.ndarray of matplotlib.axes.Axes
+        A panel for each of the two that the data has.
     """
     tracks = [name for name in track_names(data) if name != "p_loss"]
     rows, axis = data.sample_indices(sample), GenomeAxis.of_data(data)
@@ -200,10 +270,10 @@ def _points(
 ) -> None:
     size = canvas.dot_size(len(x))
     alpha = 0.8 if len(x) < 5000 else 0.35
-    plain = evenly(np.flatnonzero(~(called["loss"] | called["gain"])), _MOST_DOTS)
+    plain = evenly(np.flatnonzero(~(called["loss"] | called["gain"])), _MAX_DOTS)
     canvas.dots(ax, x[plain], y[plain], GREY, size, alpha=alpha)
     for kind, (color, marker) in KINDS.items():
-        if len(inside := evenly(np.flatnonzero(called[kind]), _MOST_DOTS)):
+        if len(inside := evenly(np.flatnonzero(called[kind]), _MAX_DOTS)):
             label = f"called {kind}" if labelled else None
             canvas.dots(ax, x[inside], y[inside], color, size + 1.5, marker=marker, label=label)
 
@@ -215,18 +285,18 @@ def _lrr(ax: Axes, x: NDArray[Any], lrr: Floats, called: dict[str, Mask]) -> Non
         canvas.note(ax, "No signal")
     low, high = known.min(initial=-1), known.max(initial=0.75)
     ax.axhline(0, color=INK, lw=0.6, zorder=1)
-    _points(ax, x, lrr.clip(_LOWEST_LRR, _HIGHEST_LRR), called, labelled=True)
+    _points(ax, x, lrr.clip(_MIN_LRR, _MAX_LRR), called, labelled=True)
     if len(x) >= _MEDIANS:
         _medians(ax, x, lrr)
-    ax.set_ylim(max(low, _LOWEST_LRR) - 0.15, min(high, _HIGHEST_LRR) + 0.15)
-    canvas.mark_clipping(ax.yaxis, _LOWEST_LRR, _HIGHEST_LRR)
+    ax.set_ylim(max(low, _MIN_LRR) - 0.15, min(high, _MAX_LRR) + 0.15)
+    canvas.mark_clipping(ax.yaxis, _MIN_LRR, _MAX_LRR)
 
 
 def _medians(ax: Axes, x: NDArray[Any], lrr: Floats) -> None:
-    """Draw the median of each stretch of the axis; one with few markers leaves a gap."""
-    count = min(_MEDIANS, len(x) // (3 * _LEAST_PER_MEDIAN))
+    """Draw the median of each bin along the axis; one with few markers leaves a gap."""
+    count = min(_MEDIANS, len(x) // (3 * _MIN_PER_MEDIAN))
     edges = np.linspace(x[0], x[-1], count + 1)
     bins = pd.Series(lrr).groupby(np.searchsorted(edges[1:-1], x))
-    medians = bins.median().where(bins.count() >= _LEAST_PER_MEDIAN).reindex(range(count))
+    medians = bins.median().where(bins.count() >= _MIN_PER_MEDIAN).reindex(range(count))
     middles = (edges[1:] + edges[:-1]) / 2
-    ax.plot(middles, medians.clip(_LOWEST_LRR, _HIGHEST_LRR), color=INK, lw=1, label="median")
+    ax.plot(middles, medians.clip(_MIN_LRR, _MAX_LRR), color=INK, lw=1, label="median")

@@ -22,9 +22,9 @@ from cnvlib.report.parts import (
     yes_or_no,
 )
 
-MOST_PHENOTYPES, MOST_REGIONS, MOST_PICTURED = 4, 10, 3
-_CANDIDATES = 50_000
-_NOMINAL = 0.05  # above it, a region is shown only if it is the best
+MAX_PHENOTYPES, MAX_REGIONS, MAX_PICTURED = 4, 10, 3
+_MAX_CANDIDATES = 50_000
+_NOMINAL_P = 0.05  # above it, a region is shown only if it is the best
 _HEATMAP_ROWS = 40  # of carriers, and of others
 
 
@@ -32,18 +32,18 @@ def sections(data: ArrayData, hits: pd.DataFrame) -> Iterator[Section]:
     """Yield a section for each of the phenotypes with the smallest p-values."""
     facts = facts_by_phenotype(hits)
     names = list(facts)
-    if len(names) > MOST_PHENOTYPES:
-        least = hits.groupby("phenotype", observed=True)["p"].min().sort_values(kind="stable")
-        names = list(least.index[:MOST_PHENOTYPES])
+    if len(names) > MAX_PHENOTYPES:
+        smallest = hits.groupby("phenotype", observed=True)["p"].min().sort_values(kind="stable")
+        names = list(smallest.index[:MAX_PHENOTYPES])
         columns = {"phenotype": ("Phenotype", ""), "p": ("Smallest p", ".2g")}
-        note = Text(f"The first {MOST_PHENOTYPES} have a section each.")
+        note = Text(f"The first {MAX_PHENOTYPES} have a section each.")
         yield Section(
-            "Phenotypes", [note, table(least.reset_index(), "Phenotypes", columns, most=500)]
+            "Phenotypes", [note, table(smallest.reset_index(), "Phenotypes", columns, max_rows=500)]
         )
     for name in names:
         own = hits[hits["phenotype"] == name] if "phenotypes" in hits.attrs else hits
-        least_p = own["p"].min()
-        headline = {f"Smallest p, {name}": "none" if pd.isna(least_p) else f"{least_p:.2g}"}
+        min_p = own["p"].min()
+        headline = {f"Smallest p, {name}": "none" if pd.isna(min_p) else f"{min_p:.2g}"}
         yield Section(f"Association with {name}", list(_parts(data, own, facts[name])), headline)
 
 
@@ -70,7 +70,7 @@ def _parts(data: ArrayData, hits: pd.DataFrame, facts: dict[str, Any]) -> Iterat
         yield Text("No region is significant.")
     yield _table(regions, facts["trait"] == "binary")
     for _, region in regions.head(
-        np.clip(regions["significant"].sum(), 1, MOST_PICTURED)
+        np.clip(regions["significant"].sum(), 1, MAX_PICTURED)
     ).iterrows():
         yield from _signal(data, region, facts)
 
@@ -94,9 +94,9 @@ def _design(facts: dict[str, Any]) -> str:
 
 def _top_regions(data: ArrayData, hits: pd.DataFrame) -> pd.DataFrame:
     """Return the strongest regions. They are clumped one at a time, so no other is read."""
-    left = hits[hits["p"] < 1].nsmallest(_CANDIDATES, "p")
+    left = hits[hits["p"] < 1].nsmallest(_MAX_CANDIDATES, "p")
     found: list[pd.DataFrame] = []
-    while len(left) and len(found) < (MOST_REGIONS if left["p"].iloc[0] < _NOMINAL else 1):
+    while len(left) and len(found) < (MAX_REGIONS if left["p"].iloc[0] < _NOMINAL_P else 1):
         found.append(assoc.regions(data, left.head(1), p_below=1))
         region = found[-1].iloc[0]
         inside = (left["chrom"] == region["chrom"]) & left["pos"].between(
@@ -121,7 +121,7 @@ def _table(regions: pd.DataFrame, binary: bool) -> Part:
     }
     shown = [None if np.isnan(e[0]) else "{:.3g} ({:.3g} to {:.3g})".format(*e) for e in effects]
     caption = "The strongest regions, each with its lead marker's effect and expected carriers"
-    return table(regions.assign(effect=shown), caption, columns, most=MOST_REGIONS)
+    return table(regions.assign(effect=shown), caption, columns, max_rows=MAX_REGIONS)
 
 
 def _signal(data: ArrayData, region: pd.Series, facts: dict[str, Any]) -> Iterator[Part]:

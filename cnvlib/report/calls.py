@@ -11,7 +11,7 @@ from cnvlib.plot.tracks import track_names
 from cnvlib.report import parts
 from cnvlib.report.parts import FULL, HALF, Formatter, Part, Picture, Section, Text, picture, table
 
-MOST_CALLS, MOST_REGIONS, MOST_PICTURES = 1000, 15, 4
+MAX_CALLS, MAX_REGIONS, MAX_PICTURES = 1000, 15, 4
 
 _CALLS: dict[str, tuple[str, str | Formatter]] = {
     "sample": ("Sample", ""),
@@ -44,7 +44,7 @@ def section(
         found += [
             Text("Mosaic events", "heading"),
             Text("Only some of the cells carry these, so they are not among the calls."),
-            table(_with_length(mosaics), "Mosaics", _CALLS, most=MOST_CALLS),
+            table(_with_length(mosaics), "Mosaics", _CALLS, max_rows=MAX_CALLS),
         ]
     return Section("Calls", found, {"Calls": f"{len(kept):,}"})
 
@@ -85,7 +85,7 @@ def _parts(data: ArrayData, calls: pd.DataFrame, passed: pd.Index) -> Iterator[P
         caption, good = "The commonest CNV, by each sample's copies.", data.sel(samples=passed)
         yield picture(lambda ax: plot.clusters(good, regions.iloc[0], ax=ax), caption)
         yield Text("Recurrent CNVs", "heading")
-        yield table(regions, "Regions, the commonest first", _REGIONS, most=MOST_REGIONS)
+        yield table(regions, "Regions, the commonest first", _REGIONS, max_rows=MAX_REGIONS)
 
     yield Text("The largest calls", "heading")
     largest = calls.sort_values("n_markers", ascending=False, kind="stable")
@@ -93,12 +93,12 @@ def _parts(data: ArrayData, calls: pd.DataFrame, passed: pd.Index) -> Iterator[P
         place = display.region(call["chrom"], call["start"], call["end"])
         yield _picture(data, call, f"{call['sample']}: a {call['kind']} at {place}.")
     caption = "Calls, by their number of markers"
-    yield table(largest, caption, _CALLS, most=MOST_CALLS)
+    yield table(largest, caption, _CALLS, max_rows=MAX_CALLS)
 
 
 def _at_different_loci(calls: pd.DataFrame) -> Iterator[pd.Series]:
     """Yield the first few calls that overlap none yielded before."""
-    for _ in range(MOST_PICTURES):
+    for _ in range(MAX_PICTURES):
         if calls.empty:
             return
         call = calls.iloc[0]

@@ -50,7 +50,7 @@ def section(data: ArrayData, qc: pd.DataFrame, hits: pd.DataFrame | None) -> Sec
         "Methods",
         [
             Text(" ".join(sentences)),
-            table(steps, "The stages, in order", columns, most=100),
+            table(steps, "The stages, in order", columns, max_rows=100),
             Text(
                 f"This report was made by cnvlib {__version__} ({cnvlib_ext.BACKEND} kernels), "
                 f"with Python {platform.python_version()}, {software}. Positions count from 1."

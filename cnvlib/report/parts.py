@@ -16,7 +16,7 @@ Formatter = Callable[[Any], str]
 
 HALF, FULL = (5.8, 3.7), (11.6, 3.5)
 _DPI = 130
-_MOST_OPEN = 25  # rows
+_MAX_UNFOLDED_ROWS = 25
 
 
 class Text(NamedTuple):
@@ -74,13 +74,13 @@ def table(
     caption: str,
     columns: Mapping[str, tuple[str, str | Formatter]],
     *,
-    most: int,
+    max_rows: int,
 ) -> Table:
     """Return the first rows of those `columns` that are present, each with a heading and format.
 
     The column "place" is made from `chrom`, `start` and `end`.
     """
-    shown = frame.head(most)
+    shown = frame.head(max_rows)
     if "place" in columns:
         places = zip(shown["chrom"], shown["start"], shown["end"], strict=True)
         shown = shown.assign(place=[display.region(*place) for place in places])
@@ -95,7 +95,7 @@ def table(
         [shown[name].dtype.kind in "fiu" for name in present],
         list(zip(*cells, strict=True)),
         len(frame),
-        len(shown) > _MOST_OPEN,
+        len(shown) > _MAX_UNFOLDED_ROWS,
     )
 
 

@@ -10,7 +10,7 @@ from cnvlib._core.data import ArrayData
 from cnvlib.plot.samples import METRICS, noise_column
 from cnvlib.report.parts import FULL, Formatter, Part, Section, Text, picture, table, yes_or_no
 
-MOST_SAMPLES = 5000
+MAX_SAMPLES = 5000
 
 _METRICS: dict[str, tuple[str, str | Formatter]] = {
     "batch": ("Batch", ""),
@@ -62,7 +62,7 @@ def _tables(rows: pd.DataFrame) -> Iterator[Part]:
             "calls and the tests below."
         )
         columns = _SAMPLE | {"reason": ("Why", "")} | _METRICS
-        yield table(failed, "Excluded", columns, most=MOST_SAMPLES)
+        yield table(failed, "Excluded", columns, max_rows=MAX_SAMPLES)
 
     odd = rows[rows["sex_mismatch"] | rows["karyotype"].notna()]
     if not odd.empty:
@@ -71,9 +71,9 @@ def _tables(rows: pd.DataFrame) -> Iterator[Part]:
         sexes = {"sex_reported": ("In the sheet", ""), "sex": ("Inferred", "")}
         sexes |= {"karyotype": ("Karyotype", ""), "x_lrr": ("LRR on X", ".2f")}
         caption = "Samples whose sex differs from the sheet, or with unusual sex chromosomes"
-        yield table(odd, caption, _SAMPLE | sexes, most=MOST_SAMPLES)
+        yield table(odd, caption, _SAMPLE | sexes, max_rows=MAX_SAMPLES)
 
     yield Text("All samples", "heading")
     everyone = rows.sort_values(noise_column(rows), ascending=False, kind="stable")
     columns = _SAMPLE | {"passed": ("Passed", yes_or_no)} | _METRICS
-    yield table(everyone, "Samples, the noisiest first", columns, most=MOST_SAMPLES)
+    yield table(everyone, "Samples, the noisiest first", columns, max_rows=MAX_SAMPLES)

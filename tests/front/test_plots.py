@@ -9,7 +9,7 @@ from support import by_tile_only, process_pool
 
 from cnvlib import ArrayData, InputError, hybridization, plot
 from cnvlib.plot import canvas
-from cnvlib.plot.places import GenomeAxis
+from cnvlib.plot.axes import GenomeAxis
 
 
 def labelled(ax, start):

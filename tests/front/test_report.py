@@ -108,8 +108,8 @@ def test_a_study_in_which_nothing_was_found_or_passed(study, text_of):
 
 
 def test_cuts_are_stated_and_the_strongest_phenotypes_kept(study, text_of, monkeypatch, markup):
-    monkeypatch.setattr(calls, "MOST_CALLS", 3)
-    monkeypatch.setattr(associations, "MOST_PHENOTYPES", 2)
+    monkeypatch.setattr(calls, "MAX_CALLS", 3)
+    monkeypatch.setattr(associations, "MAX_PHENOTYPES", 2)
     noise = np.random.default_rng(0).normal(size=(2, 90))
     strong = study.data.values("case") + 0.1 * noise[0]
     data = study.data.assign(**{"null": noise[1], markup: strong})

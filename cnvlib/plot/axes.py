@@ -1,4 +1,4 @@
-"""Where on the genome a plot looks: one window of markers, or all chromosomes end to end."""
+"""What an axis runs along: a window of markers, the whole genome, or groups of samples."""
 
 from collections.abc import Mapping
 from typing import Any, NamedTuple, TypeAlias
@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from cnvlib import genome
 from cnvlib._core import display
@@ -20,9 +20,12 @@ from cnvlib.plot.canvas import PALE, literal
 Place: TypeAlias = str | pd.Series | Mapping[str, Any] | tuple[Any, ...]
 
 MEGABASE = 1e6
-_LEAST_FLANK, _LEAST_REACH = 30, 500_000  # markers, bases
-_LEAST_SHARE = 0.02  # of the axis, for a chromosome
-_MOST_LABELS = 45
+_MIN_FLANK_MARKERS, _MIN_FLANK_BASES = 30, 500_000
+_MIN_SHARE = 0.02  # of the axis, for a chromosome
+_MAX_CHROMOSOME_LABELS, _MAX_GROUP_LABELS = 45, 48
+_MAX_LEVELS = 12  # a numeric column with more values is a measurement
+_LETTERS_AN_INCH = 10
+_GOLDEN_RATIO = (1 + 5**0.5) / 2
 
 
 def fields(row: Any, *names: str) -> list[Any]:
@@ -47,7 +50,7 @@ class Window(NamedTuple):
 
     @classmethod
     def of(cls, data: ArrayData, where: Place, flank: int | None) -> "Window":
-        """Without `flank`, text has none, and a row has its own length again, if that is near."""
+        """Without `flank`, text gets none, and a row its own markers again, if they lie near."""
         if not isinstance(where, str):
             text = display.region(*_interval(where, data.species))
         else:
@@ -57,9 +60,9 @@ class Window(NamedTuple):
         first, last = int(pos[core.start]), int(pos[core.stop - 1])
         limits = data.chromosomes[chrom]
         if flank is None:
-            flank = max(core.stop - core.start, _LEAST_FLANK)
-            reach = max(2 * (last - first), _LEAST_REACH)
-            limits = data.marker_span(chrom, first - reach, last + reach)
+            flank = max(core.stop - core.start, _MIN_FLANK_MARKERS)
+            bases = max(2 * (last - first), _MIN_FLANK_BASES)
+            limits = data.marker_span(chrom, first - bases, last + bases)
         if flank < 0:
             raise InputError(f"flank counts markers, so it cannot be {flank}.")
         shown = slice(max(core.start - flank, limits.start), min(core.stop + flank, limits.stop))
@@ -88,8 +91,8 @@ class GenomeAxis:
     def __init__(self, bounds: Mapping[str, tuple[int, int]]) -> None:
         self.names = sorted(bounds, key=genome.chromosome_key)
         low, high = np.array([bounds[name] for name in self.names], float).T / MEGABASE
-        least = _LEAST_SHARE * (high - low).sum() * min(1, 10 / len(low)) or 1 / MEGABASE
-        widths = np.maximum(high - low, least) + least
+        gap = _MIN_SHARE * (high - low).sum() * min(1, 10 / len(low)) or 1 / MEGABASE
+        widths = np.maximum(high - low, gap) + gap
         self.edges = np.r_[0, widths.cumsum()]
         if len(low) == 1:
             self.edges += (low + high - widths) / 2
@@ -124,7 +127,7 @@ class GenomeAxis:
             bands, (0, 1), color=PALE, lw=0, zorder=0, transform=ax.get_xaxis_transform()
         )
         ticks: dict[float, str] = {}
-        free, letter = -np.inf, self.edges[-1] / _MOST_LABELS / 2
+        free, letter = -np.inf, self.edges[-1] / _MAX_CHROMOSOME_LABELS / 2
         for middle, name in zip((self.edges[:-1] + self.edges[1:]) / 2, self.names, strict=True):
             half = letter * (len(name) + 0.3) / 2
             if middle - half >= free:
@@ -132,3 +135,44 @@ class GenomeAxis:
         ax.set_xticks(list(ticks), list(ticks.values()), fontsize="small")
         ax.tick_params(axis="x", length=0)
         ax.set_xlabel("Chromosome")
+
+
+class Groups(NamedTuple):
+    """Each sample's group, as an index into `labels`."""
+
+    name: str
+    codes: NDArray[np.intp]
+    labels: list[str]
+
+    @classmethod
+    def of(cls, samples: pd.DataFrame, by: str) -> "Groups":
+        """Group by a column. Measurements are cut into quartiles, and the missing come last."""
+        if by not in samples:
+            raise InputError(f"The samples have no {by!r}; they have {some(samples, 40)}.")
+        column = samples[by]
+        if column.dtype.kind in "fiu" and column.nunique() > _MAX_LEVELS:
+            cuts = pd.qcut(column.where(np.isfinite(column)), 4, duplicates="drop")
+            codes = cuts.cat.codes.to_numpy(np.intp)
+            labels = [f"{part.left:.3g} to {part.right:.3g}" for part in cuts.cat.categories]
+        else:
+            codes, found = pd.factorize(column, sort=column.dtype.kind in "fiub")
+            labels = [f"{v:g}" if isinstance(v, float) else literal(v) for v in found]
+        if (codes < 0).any():
+            codes, labels = np.where(codes < 0, len(labels), codes), [*labels, "missing"]
+        return cls(literal(by), codes, labels)
+
+    def spread(self) -> Doubles:
+        """Return each sample's place in its group's strip, evenly scattered without a seed."""
+        return self.codes + 0.7 * (np.arange(len(self.codes)) * _GOLDEN_RATIO % 1 - 0.5)
+
+    def label_x(self, ax: Axes) -> None:
+        """Name the strips; of very many, every few."""
+        count = len(self.labels)
+        step = -(-count // _MAX_GROUP_LABELS)
+        crowded = (
+            count * (max(map(len, self.labels)) + 1)
+            > _LETTERS_AN_INCH * ax.bbox.width / ax.figure.dpi
+        )
+        ax.set_xticks(range(0, count, step), self.labels[::step], rotation=90 if crowded else 0)
+        ax.tick_params(axis="x", labelsize="x-small" if count > 12 else "medium")
+        ax.set(xlim=(-0.6, count - 0.4), xlabel=self.name)
