@@ -5,7 +5,7 @@ them. Losses are orange and gains blue throughout, which colour-blind readers ca
 """
 
 from cnvlib.plot.associations import manhattan, qq
-from cnvlib.plot.calls import frequency, sizes
+from cnvlib.plot.calls import carriers, frequency, sizes
 from cnvlib.plot.canvas import save
 from cnvlib.plot.locus import clusters, heatmap
 from cnvlib.plot.probes import langmuir, position_weights, probe_fit, stacking
@@ -15,6 +15,7 @@ from cnvlib.plot.tracks import call, family, genome, signal
 __all__ = [
     "batches",
     "call",
+    "carriers",
     "clusters",
     "family",
     "frequency",

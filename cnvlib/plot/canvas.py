@@ -32,12 +32,15 @@ def panel(ax: Axes | None, size: tuple[float, float] = SQUARE) -> Axes:
     return panels(ax, 1, 1, size)[0, 0]
 
 
-def panels(axes: Any, rows: int, columns: int, size: tuple[float, float]) -> NDArray[Any]:
+def panels(
+    axes: Any, rows: int, columns: int, size: tuple[float, float], heights: ArrayLike | None = None
+) -> NDArray[Any]:
     """Return `axes` as [row, column], or a new grid with a shared x axis, in the common style."""
     if axes is None:
         import matplotlib.pyplot as plt
 
-        axes = plt.figure(figsize=size, layout="constrained").subplots(rows, columns, sharex=True)
+        figure = plt.figure(figsize=size, layout="constrained")
+        axes = figure.subplots(rows, columns, sharex=True, height_ratios=heights)
     grid = np.array(axes, dtype=object)
     if grid.size != rows * columns or not all(isinstance(ax, Axes) for ax in grid.flat):
         raise InputError(f"Expected {rows} x {columns} matplotlib Axes, found {grid.size} objects.")

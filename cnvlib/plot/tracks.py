@@ -16,13 +16,15 @@ from cnvlib._core.tiles import Doubles, Floats, Mask, Tile, evenly, length
 from cnvlib.errors import InputError
 from cnvlib.plot import canvas
 from cnvlib.plot.axes import MEGABASE, GenomeAxis, Place, Window, fields, megabases
-from cnvlib.plot.canvas import GREY, INK, KINDS, literal
+from cnvlib.plot.canvas import AMBER, GREEN, GREY, INK, KINDS, literal
+from cnvlib.segments.landmarks import on_genome_of
 
 _LABELS = {"lrr": "Log R ratio", "baf": "B allele\nfrequency", "p_loss": "Probability"}
 _MAX_DOTS = 60_000
 _MEDIANS, _MIN_PER_MEDIAN = 600, 10
 _MIN_LRR, _MAX_LRR = -2.0, 2.0
 _MAX_MEMBERS = 12
+_LANE_SHARE = 0.06  # of a panel's height
 
 
 def call(data: ArrayData, call: Place, *, flank: int | None = None, axes: Any = None) -> Any:
@@ -161,7 +163,13 @@ def family(
 
 
 def genome(
-    data: ArrayData, sample: str, *, calls: pd.DataFrame | None = None, axes: Any = None
+    data: ArrayData,
+    sample: str,
+    *,
+    calls: pd.DataFrame | None = None,
+    mosaics: pd.DataFrame | None = None,
+    homozygous: pd.DataFrame | None = None,
+    axes: Any = None,
 ) -> Any:
     """Draw a sample's LRR and BAF on all chromosomes.
 
@@ -175,6 +183,8 @@ def genome(
         The sample's name.
     calls : pandas.DataFrame, optional
         Calls to mark. Those of other samples are ignored.
+    mosaics, homozygous : pandas.DataFrame, optional
+        Mosaic events and runs of homozygosity, to mark with bars under the last panel.
     axes : array of matplotlib.axes.Axes, optional
         Where to draw, shaped as the result; by default, on a new pyplot figure.
 
@@ -191,6 +201,10 @@ def genome(
     grid = canvas.panels(axes, len(tracks), 1, (11, 1.8 * len(tracks) + 0.8))
     markers, own = slice(0, data.n_markers), _own_calls(data, row, calls)
     _draw(grid[:, 0], tracks, data, row, markers, axis.of_markers(data), own)
+    marked = (("mosaic", mosaics, AMBER), ("homozygous", homozygous, GREEN))
+    for label, table, color in marked:
+        if table is not None and len(events := _of_sample(data, row, table, f"{label} regions")):
+            _underline(grid[-1, 0], axis, events, color=color, label=label)
     for ax in grid[:, 0]:
         axis.draw(ax)
         ax.set_xlabel(ax.get_xlabel() if ax is grid[-1, 0] else "")
@@ -217,12 +231,28 @@ def _legends(grid: NDArray[Any]) -> None:
         canvas.legend(track[-1])
 
 
+def _underline(ax: Axes, axis: GenomeAxis, intervals: pd.DataFrame, **style: Any) -> None:
+    """Draw intervals as bars, in a new lane under the panel's content."""
+    low, high = ax.get_ylim()
+    lane = _LANE_SHARE * (high - low)
+    left, right = (axis.x(intervals["chrom"], intervals[end]) for end in ("start", "end"))
+    ax.broken_barh(np.c_[left, right - left].tolist(), (low - lane, lane), lw=0.6, **style)
+    ax.set_ylim(low - 1.5 * lane, high)
+
+
+def _of_sample(data: ArrayData, row: int, table: pd.DataFrame, what: str) -> pd.DataFrame:
+    require_columns(table, ["sample"], what)
+    return on_genome_of(
+        data, table[table["sample"].astype(str) == data.values("sample")[row]], what
+    )
+
+
 def _own_calls(data: ArrayData, row: int, calls: pd.DataFrame | None) -> list[tuple[slice, str]]:
     """Return the markers and the kind of each of a sample's calls."""
     if calls is None:
         return []
-    require_columns(calls, ["sample", "chrom", "start", "end", "copy_number"], "calls")
-    own = calls[calls["sample"].astype(str) == data.values("sample")[row]]
+    require_columns(calls, ["copy_number"], "calls")
+    own = _of_sample(data, row, calls, "calls")
     first, stop = call_tables.marker_ranges(data, own)
     ploidy = call_tables.ploidy_at(data, np.full(len(own), row), first)
     kinds = call_tables.with_kind(own, ploidy)["kind"].to_numpy()
