@@ -1,7 +1,10 @@
-"""Tiles of samples by markers, and arrays that are read by tile."""
+"""Tiles of samples by markers, and arrays that are read by tile.
+
+This is the only module that touches xarray's internals.
+"""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from itertools import pairwise
 from typing import Any, NamedTuple, TypeVar
 
@@ -117,8 +120,8 @@ class Source:
         """Return a tile of a variable, with each row contiguous. It may be a view: do not write."""
         variable = self.variables[name]
         # xarray's indexing costs more than a small tile does.
-        if isinstance(variable._data, np.ndarray):
-            values = cut(variable._data, tile)
+        if isinstance(array := backing(variable), np.ndarray):
+            values = cut(array, tile)
         elif (compute := computed_by(variable)) and 0 not in tile.shape:
             values = compute(tile)
         else:
@@ -131,6 +134,7 @@ class _Computed(BackendArray):
     compute: Callable[[Tile], NDArray[Any]]
     shape: tuple[int, ...]
     dtype: np.dtype[Any]
+    origin: Any = field(default=None, compare=False)  # it does not change the values
 
     def __getitem__(self, key: indexing.ExplicitIndexer) -> NDArray[Any]:
         support = indexing.IndexingSupport.OUTER
@@ -162,16 +166,44 @@ def _rising(key: Any, size: int) -> tuple[Index, Any]:
     return compact(unique), inverse
 
 
-def computed_by(variable: xr.Variable) -> Callable[[Tile], NDArray[Any]] | None:
-    """Return the `compute` of a variable from `derived`; None for a selection, or any other."""
-    lazy = variable._data
+def backing(variable: xr.Variable) -> Any:
+    """Return the array behind a variable without reading it, as `data` would a lazy one."""
+    return variable._data
+
+
+def _whole(variable: xr.Variable) -> _Computed | None:
+    lazy = backing(variable)
     if not isinstance(lazy, indexing.LazilyIndexedArray) or not isinstance(lazy.array, _Computed):
         return None
     is_whole = all(
         isinstance(key, slice) and key.indices(size) == (0, size, 1)
         for key, size in zip(lazy.key.tuple, lazy.array.shape, strict=True)
     )
-    return lazy.array.compute if is_whole else None
+    return lazy.array if is_whole else None
+
+
+def computed_by(variable: xr.Variable) -> Callable[[Tile], NDArray[Any]] | None:
+    """Return the `compute` of a variable from `derived`; None for a selection, or any other."""
+    return whole.compute if (whole := _whole(variable)) else None
+
+
+def origin_of(variable: xr.Variable) -> Any:
+    """Return what `with_origin` gave a variable; None for a selection, or any other."""
+    return whole.origin if (whole := _whole(variable)) else None
+
+
+def with_origin(variable: xr.Variable, origin: Any) -> xr.Variable:
+    """Return a whole variable from `derived` with a note of what made it; any other as it is."""
+    if (whole := _whole(variable)) is None:
+        return variable
+    return xr.Variable(variable.dims, indexing.LazilyIndexedArray(replace(whole, origin=origin)))
+
+
+def same_values(one: xr.Variable, other: xr.Variable) -> bool:
+    """Return whether two variables are known to be equal without reading any signal."""
+    if (_whole(one) or backing(one)) is (_whole(other) or backing(other)):
+        return True
+    return one.ndim == 1 and one.equals(other)
 
 
 def derived(

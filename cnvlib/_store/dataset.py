@@ -12,8 +12,8 @@ import xarray as xr
 
 from cnvlib import schema
 from cnvlib._core.data import ArrayData
-from cnvlib._core.fitted import FilePath, Savable
-from cnvlib._store import files, group
+from cnvlib._core.fitted import FilePath, Savable, from_bytes, to_bytes
+from cnvlib._store import group
 from cnvlib._store.folder import Folder
 from cnvlib._store.renaming import published, publishing
 from cnvlib._store.shards import METADATA, StoredArray, choose_layout
@@ -96,7 +96,7 @@ def filling(
         for writer in writers.values():
             writer.finish()
     if skeleton.model is not None:
-        folder.write(_MODEL, files.savable_to_bytes(skeleton.model))
+        folder.write(_MODEL, to_bytes(skeleton.model))
     group.write(folder, group.Contents(ds, arrays, {"model": skeleton.model is not None}))
 
 
@@ -118,8 +118,8 @@ def _new_array(folder: Folder, template: xr.Variable, earlier: StoredArray | Non
 
 def _read_model(folder: Folder) -> Savable:
     try:
-        return files.savable_from_bytes(folder.read(_MODEL))
-    except (FileNotFoundError, InputError) as error:
+        return from_bytes(folder.read(_MODEL), f"{folder}/{_MODEL}")
+    except FileNotFoundError as error:
         raise InputError(f"{folder}/{_MODEL} cannot be read: {error}") from error
 
 

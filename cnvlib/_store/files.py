@@ -1,30 +1,13 @@
 """Tables and fitted objects as the content of files, which a `Folder` can keep anywhere."""
 
 import json
-from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import numpy as np
 import pandas as pd
 
-from cnvlib._core.fitted import Savable
 from cnvlib._store import columns
 
 _OURS = b"cnvlib"
-
-
-def savable_to_bytes(value: Savable) -> bytes:
-    """Return what `value.save` writes."""
-    with TemporaryDirectory() as scratch:
-        value.save(path := Path(scratch, "model.npz"))
-        return path.read_bytes()
-
-
-def savable_from_bytes(content: bytes) -> Savable:
-    """Undo `savable_to_bytes`."""
-    with TemporaryDirectory() as scratch:
-        (path := Path(scratch, "model.npz")).write_bytes(content)
-        return Savable.load(path)
 
 
 def table_to_bytes(frame: pd.DataFrame) -> bytes:

@@ -5,13 +5,12 @@ Objects are walked as pickle walks them, so nothing that a worker would be sent 
 
 import dataclasses
 import hashlib
-import marshal
 import os
 import pickle
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from functools import cache
 from pathlib import Path
-from types import FunctionType, SimpleNamespace
+from types import CodeType, FunctionType, SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -23,6 +22,7 @@ from scipy.sparse import csc_array, csr_array
 import cnvlib
 import cnvlib_ext
 from cnvlib._core.data import ArrayData
+from cnvlib._core.tiles import backing
 from cnvlib._store import Folder, StoredArray
 from cnvlib.blocks.sinks import Sink, Spilled
 
@@ -32,12 +32,6 @@ _PIECE_ITEMS = 1 << 20
 def fingerprint(value: Any) -> str:
     """Return a digest of `value`, the files that it names, and the code that will work on it."""
     return _Digests().of((_code(), cnvlib.__version__, cnvlib_ext.BACKEND, value))
-
-
-def alike(pairs: Iterable[tuple[Any, Any]]) -> list[bool]:
-    """Return, for each pair, whether the two have one fingerprint. What they share is read once."""
-    digests = _Digests()
-    return [digests.of(one) == digests.of(other) for one, other in pairs]
 
 
 def stored_arrays(value: Any) -> list[StoredArray]:
@@ -112,14 +106,15 @@ def _essence(item: Any) -> Any:
     if isinstance(item, pd.DataFrame):
         return type(item), item.index, item.columns, [column.array for _, column in item.items()]
     if isinstance(item, xr.Variable):
-        return item.dims, item.attrs, item._data  # `data` would read a lazy variable
+        return item.dims, item.attrs, backing(item)
     if isinstance(item, ArrayData):
         return dict(item.ds.variables), item.ds.attrs, item.model
     if isinstance(item, set | frozenset):
         return type(item), sorted(item, key=repr)
     if isinstance(item, FunctionType) and not _is_local(item):
-        # Version 2 of marshal is the last whose output ignores reference counts.
-        return item.__module__, item.__qualname__, marshal.dumps(item.__code__, 2)
+        return item.__module__, item.__qualname__, item.__code__
+    if isinstance(item, CodeType):
+        return item.co_code, item.co_consts, item.co_names
     if isinstance(item, StoredArray):
         return item.identity, item.shape, item.folder.state().encode()
     if isinstance(item, Spilled):
@@ -127,7 +122,8 @@ def _essence(item: Any) -> Any:
     if isinstance(item, Sink):
         return (Sink,)
     if dataclasses.is_dataclass(item) and not isinstance(item, type):
-        return type(item), [getattr(item, field.name, None) for field in dataclasses.fields(item)]
+        names = [field.name for field in dataclasses.fields(item) if field.compare]
+        return type(item), [getattr(item, name, None) for name in names]
     return None
 
 

@@ -2,15 +2,17 @@
 
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
+import xarray as xr
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
 from cnvlib import blocks
 from cnvlib._core.data import ArrayData
+from cnvlib._core.steps import Step
 from cnvlib._core.tiles import Floats, Source, Tile, compact, derived, floats, in_ranges, positions
 from cnvlib.calibrate import anchors as anchoring
 from cnvlib.calibrate import layout
@@ -73,6 +75,37 @@ class _Calibrator:
         return out
 
 
+@dataclass(frozen=True, eq=False)
+class CalibratedSignal(Step):
+    """A calibration at the data's markers, and each sample's own terms; -1 is none."""
+
+    inputs: ClassVar[tuple[str, ...]] = ("lrr_input", "baf_input", "pseudoautosomal")
+
+    calibration: Calibration
+    batch: NDArray[np.intp]
+    loadings: Floats
+    member: NDArray[np.intp]
+
+    def variables(self, data: ArrayData) -> dict[str, xr.Variable]:
+        calibration, kinds = self.calibration, layout.kinds(data)
+        source = data.uncalibrated().source("lrr", optional=["baf"])
+        parts = source, calibration.terms, calibration.members, kinds
+        calibrator = _Calibrator(*parts, self.batch, self.loadings, self.member)
+        signal = {name: derived(getattr(calibrator, name), data.shape) for name in source.variables}
+        haploid = [_one_copy(calibration, *part) for part in kinds]
+        return signal | {"raw_cn": derived(partial(_raw_cn, calibrator, haploid), data.shape)}
+
+
+def first_format_variables(
+    data: ArrayData, calibration: Calibration, saved: dict[str, Any]
+) -> ArrayData:
+    """Return the data of a saved study of format 1 with its calibrated signal.
+
+    `saved` is the calibration as that format wrote it: nested dicts of fields, with `members`.
+    """
+    return apply(data, calibration)
+
+
 def apply(
     data: ArrayData, calibration: Calibration, *, shift: Any = None, n_threads: int | None = None
 ) -> ArrayData:
@@ -105,14 +138,9 @@ def apply(
         np.concatenate, zip(*found, strict=True)
     )
 
-    calibrator = _Calibrator(*parts, loadings, member)
-    signal = {name: derived(getattr(calibrator, name), data.shape) for name in source.variables}
     inputs = {f"{name}_input": variable for name, variable in source.variables.items()}
-    haploid = [_one_copy(calibration, *part) for part in kinds]
+    data = CalibratedSignal(calibration, batch, loadings, member).attach(data.assign(**inputs))
     return data.assign(
-        **signal,
-        **inputs,
-        raw_cn=derived(partial(_raw_cn, calibrator, haploid), data.shape),
         noise=noise,
         noise_inflation=inflation,
         residual_waviness=waviness,

@@ -5,13 +5,16 @@ from dataclasses import dataclass
 from functools import cached_property, partial
 
 import numpy as np
+import xarray as xr
 from numpy.typing import NDArray
 from scipy.sparse import csc_array
 
 from cnvlib import blocks
 from cnvlib._core.data import ArrayData
+from cnvlib._core.steps import Step
 from cnvlib._core.tiles import Floats, Tile, derived, in_ranges, places, positions
 from cnvlib.hmm.engine import Excursions
+from cnvlib.schema import CELL
 
 LEAST_KEPT = 1e-4
 VARIABLES = ("p_loss", "p_gain", "dosage", "p_state", "copies")
@@ -38,15 +41,28 @@ def weights(name: str, copies: tuple[int, ...], ploidy: NDArray[np.integer] | in
     return by_name[name].astype(np.float32)
 
 
+def lazy_variables(
+    shape: tuple[int, int], copies: tuple[int, ...], read: Callable[[str, Tile], Floats]
+) -> dict[str, xr.Variable]:
+    """Return the probability variables, whose tiles are ``read(name, tile)``."""
+    by_cell = {name: derived(partial(read, name), shape) for name in ("p_loss", "p_gain", "dosage")}
+    by_state = derived(partial(read, "p_state"), (*shape, len(copies)), (*CELL, "state"))
+    return by_cell | {"p_state": by_state, "copies": xr.Variable("state", np.array(copies, "i1"))}
+
+
 def attach(
     data: ArrayData, copies: tuple[int, ...], read: Callable[[str, Tile], Floats]
 ) -> ArrayData:
     """Return data whose probability variables are ``read(name, tile)``, on access."""
-    cells = {name: derived(partial(read, name), data.shape) for name in VARIABLES[:3]}
-    states = derived(
-        partial(read, "p_state"), (*data.shape, len(copies)), ("sample", "marker", "state")
-    )
-    return data.drop(*VARIABLES).assign(**cells, p_state=states, copies=np.array(copies))
+    return data.drop(*VARIABLES).assign(**lazy_variables(data.shape, copies, read))
+
+
+class ProbabilityStep(Step):
+    """A step whose variables are those of `lazy_variables`."""
+
+    def attach(self, data: ArrayData) -> ArrayData:
+        # An earlier model may have had another number of states.
+        return super().attach(data.drop(*VARIABLES))
 
 
 def parts(stretches: Stretches, tile: Tile) -> Iterator[tuple[slice, NDArray[np.int8]]]:
@@ -74,13 +90,16 @@ def normal_states(copies: tuple[int, ...], ploidy: NDArray[np.integer]) -> NDArr
 
 
 @dataclass(frozen=True, eq=False)
-class Posterior:
+class Posterior(ProbabilityStep):
     """One block from `to_matrix` for each tile of slices; the normal state has the rest."""
 
     copies: tuple[int, ...]
     stretches: Stretches
     tiles: tuple[Tile, ...]
     blocks: tuple[blocks.Block, ...]
+
+    def variables(self, data: ArrayData) -> dict[str, xr.Variable]:
+        return lazy_variables(data.shape, self.copies, self.read)
 
     def read(self, name: str, tile: Tile) -> Floats:
         """Return a dense tile of `p_loss`, `p_gain`, `dosage` or `p_state`."""

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 import numpy as np
 import pytest
 
-from cnvlib import InputError
+from cnvlib import InputError, hmm
 from cnvlib._core.fitted import Savable, replacing
 
 
@@ -47,6 +47,48 @@ def test_a_cut_file_is_refused(path, share):
     path.write_bytes(path.read_bytes()[: int(share * path.stat().st_size)])
     with pytest.raises(InputError, match="not a whole file"):
         Tree.load(path)
+
+
+@dataclass(frozen=True)
+class Shrub(Savable):
+    _former_names = ("Bush",)
+
+    height: float
+
+    @classmethod
+    def _upgraded(cls, fields, version):
+        return {"height": fields["stem"]["inches"] * 2.54}
+
+
+def write_first_format(path, value):
+    with path.open("wb") as file:
+        np.savez(file, header=json.dumps({"format": 1, "cnvlib": "0.1.0", "value": value}))
+
+
+def test_a_class_upgrades_its_name_and_fields_of_an_earlier_format_only(path):
+    stem = {"class": "Stem", "fields": {"inches": 2}}
+    write_first_format(path, {"class": "Bush", "fields": {"stem": stem}})
+    assert Savable.load(path) == Shrub(5.08)
+    Shrub(3.0).save(path)
+    assert Savable.load(path) == Shrub(3.0)
+    write_first_format(path, {"class": "Tree", "fields": {"leaves": [stem], "scale": 1}})
+    with pytest.raises(InputError, match="a Stem, a class that is not defined"):
+        Tree.load(path)
+
+
+def test_a_class_of_the_users_does_not_displace_ours(path):
+    hmm.PennCNVModel().save(path)
+    type("PennCNVModel", (Savable,), {})
+    assert type(Savable.load(path)) is hmm.PennCNVModel
+
+
+@pytest.mark.parametrize("mode", [0o600, 0o660, 0o444])
+def test_a_replaced_file_keeps_its_mode_and_is_private_meanwhile(path, mode):
+    path.chmod(mode)
+    with replacing(path) as partial:
+        partial.write_text("new")
+        assert partial.stat().st_mode & 0o077 == 0
+    assert (path.stat().st_mode & 0o777, path.read_text()) == (mode, "new")
 
 
 def test_a_pickle_is_never_loaded(path):

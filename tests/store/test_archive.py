@@ -114,7 +114,7 @@ def test_a_damaged_study_is_refused(data, tmp_path, pattern):
 
 
 def test_a_later_format_is_refused(tmp_path):
-    (tmp_path / "study.json").write_text(json.dumps({"format": 2, "cnvlib": "9.0"}))
+    (tmp_path / "study.json").write_text(json.dumps({"format": 99, "cnvlib": "9.0"}))
     with pytest.raises(InputError, match=r"cnvlib 9\.0; upgrade"):
         Study.load(tmp_path)
 
