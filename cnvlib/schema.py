@@ -28,6 +28,7 @@ _CALIBRATE = "calibrate.apply"
 _LOCI = "calibrate.scale_loci"
 _SOLVE = "hybridization.concentrations"
 _SCALE = "normalize.scale_arrays"
+_PHASE = "haplotypes.phase"
 _HMM = "hmm.probabilities"
 _COHORT = "hmm.CohortModel"
 _CNVHAC = "hmm.CNVhacModel"
@@ -59,8 +60,8 @@ VARIABLES = {
     "base_b": Spec(PROBE, "uint8", "The base that matches allele B there, in ASCII.", _DESIGN),
     "matched_base": Spec(PROBE, "uint8", "A mismatch probe's matching middle base, or 0.", _DESIGN),
     "intensity": Spec(("sample", "probe"), "float32", "Raw probe intensity.", "io.read_cel"),
-    "allele_a": Spec(CELL, "float32", "Amount of allele A, or of the only target.", _ALLELES),
-    "allele_b": Spec(CELL, "float32", "Amount of allele B; NaN if not polymorphic.", _ALLELES),
+    "allele_a": Spec(CELL, "float32", "Amount of allele A (X), or of the only target.", _ALLELES),
+    "allele_b": Spec(CELL, "float32", "Amount of allele B (Y); NaN if not polymorphic.", _ALLELES),
     "lrr": Spec(CELL, "float32", "Log R ratio; calibrated after calibrate.apply.", _SIGNAL),
     "baf": Spec(CELL, "float32", "B allele frequency; re-centred after calibrate.apply.", _SIGNAL),
     "lrr_input": Spec(CELL, "float32", "Log R ratio before calibration.", _CALIBRATE),
@@ -69,6 +70,7 @@ VARIABLES = {
     "p_loss": Spec(CELL, "float32", "Probability of fewer copies than expected.", _HMM),
     "p_gain": Spec(CELL, "float32", "Probability of more copies than expected.", _HMM),
     "dosage": Spec(CELL, "float32", "Mean copy number under the state probabilities.", _HMM),
+    "phase": Spec(CELL, "int8", "+1 if B is on the first haplotype only, -1 if A; or 0.", _PHASE),
     "copies": Spec(("state",), "int8", "Copy number of each state.", _HMM),
     "p_state": Spec((*CELL, "state"), "float32", "Probability of each state.", _HMM),
 }
@@ -76,6 +78,9 @@ VARIABLES = {
 # Stages add these by sample. They are not enforced, because a sheet may use the same names.
 SAMPLE_RESULTS = {
     "file": Spec(SAMPLE, "text", "Name of the sample's first file.", _READ),
+    "barcode": Spec(SAMPLE, "text", "Barcode of the BeadChip, from IDAT or GTC files.", _READ),
+    "position": Spec(SAMPLE, "text", "Place of the array on the BeadChip, as R01C01.", _READ),
+    "scan_date": Spec(SAMPLE, "text", "When it was scanned; ISO 8601 if unambiguous.", _READ),
     "reason": Spec(SAMPLE, "text", "The reasons why the sample failed, or empty.", _QC),
     "sex_reported": Spec(SAMPLE, "text", "The sheet's sex.", _QC),
     "sex_mismatch": Spec(SAMPLE, "bool", "The inferred sex is not the sheet's.", _QC),

@@ -35,6 +35,7 @@ def run(
     label: str,
     n_threads: int | None = None,
     checkpoint: bool = True,
+    cell_bytes: int = CELL_BYTES,
 ) -> Iterator[Result]:
     """Yield ``task(source, tile, *parameters)`` for each tile, in order.
 
@@ -43,11 +44,11 @@ def run(
 
     With a workdir, results are kept there, and the same call later reads them back. Pass
     ``checkpoint=False`` for a task that is run for its effects, or whose results are as large as
-    its input.
+    its input. `cell_bytes` is the memory that the task needs for each cell of its tile.
     """
     settings, job = in_force.get(), Job(task, source, parameters)
     if (workers := thread_count(n_threads)) > 1:
-        workers = min(workers, _affordable(tiles, settings))
+        workers = min(workers, _affordable(tiles, cell_bytes, settings))
     with ExitStack() as stack:
         stack.enter_context(one_blas_thread())
         bar = stack.enter_context(new_bar(label, len(tiles), settings.progress))
@@ -62,10 +63,10 @@ def run(
             yield result
 
 
-def _affordable(tiles: Sequence[Any], settings: Settings) -> int:
+def _affordable(tiles: Sequence[Any], cell_bytes: int, settings: Settings) -> int:
     """Return how many tiles may be at work at once within half the memory budget."""
     cells = max(map(_cells, tiles), default=0)
-    return max(1, min(len(tiles), settings.budget // 2 // max(cells * CELL_BYTES, 1)))
+    return max(1, min(len(tiles), settings.budget // 2 // max(cells * cell_bytes, 1)))
 
 
 def _cells(part: Any) -> int:
