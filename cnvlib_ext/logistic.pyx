@@ -12,7 +12,7 @@ from cnvlib_ext.simd cimport (
     LANES, choose, flush_subnormals, lane_max, lane_sum, less, mask, present, restore_subnormals,
     splat, vabs, vclip, vec, vexp, vlog, vmax, where,
 )
-from cnvlib_ext.slots cimport Slots, check_shapes, start, view
+from cnvlib_ext.padded cimport PaddedNull, check_shapes, start, view
 from cnvlib_ext.sums cimport dot, precise_dot, total
 
 import numpy as np
@@ -22,7 +22,7 @@ from cnvlib_ext.memory import zeros
 FIELDS = ("beta", "se", "ci_low", "ci_high")
 
 cdef enum:
-    MOST_STEPS = 100
+    MAX_STEPS = 100
 
 cdef double LONGEST_STEP = 4  # of any sample's log odds
 cdef double SINGULAR = 1e-6
@@ -42,7 +42,7 @@ cdef class Fitter:
     """Fits the columns of a tile in turn, by Newton's method from the null model."""
 
     cdef object kept
-    cdef Slots null
+    cdef PaddedNull null
     cdef bint firth
     cdef Py_ssize_t k  # covariates and the column, which comes last
     cdef double beta, null_score, objective, information
@@ -61,12 +61,12 @@ cdef class Fitter:
     cdef double[::1] step, stratum_weight, stratum_step
 
     def __init__(self, null, bint firth):
-        cdef Py_ssize_t n_slots = len(null.residual)
-        self.null, self.firth = view(null, n_slots), firth
+        cdef Py_ssize_t n_padded = len(null.residual)
+        self.null, self.firth = view(null, n_padded), firth
         self.k = self.null.n_covariates + 1
         # An odd number of cache lines between rows keeps them out of each other's cache sets.
-        buffer = zeros(8 + self.k, n_slots + 16)
-        buffer[1, :n_slots] = null.residual
+        buffer = zeros(8 + self.k, n_padded + 16)
+        buffer[1, :n_padded] = null.residual
         cdef float[:, ::1] work = buffer
         cdef float[::1] products = zeros(1, self.k * self.k * LANES)[0]
         self.kept = null, work, products
@@ -123,7 +123,7 @@ cdef class Fitter:
         cdef double tolerance = 3e-4 if side else 5e-5
         cdef Py_ssize_t i, turn, last = self.k - 1
         cdef vec by
-        for turn in range(MOST_STEPS):
+        for turn in range(MAX_STEPS):
             self.evaluate()
             if not self.factorise():
                 return False

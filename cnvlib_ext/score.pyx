@@ -8,7 +8,7 @@ from cnvlib_ext.simd cimport (
     LANES, choose, flush_subnormals, lane_bits, lane_max, lane_sum, less, present,
     restore_subnormals, splat, vabs, vec, vexp, vlog, vmax, vmin, where,
 )
-from cnvlib_ext.slots cimport Slots, check_shapes, start, view
+from cnvlib_ext.padded cimport PaddedNull, check_shapes, start, view
 from cnvlib_ext.sums cimport dot, precise_dot, total
 
 import numpy as np
@@ -52,8 +52,8 @@ cdef struct Cumulants:
 cdef enum:
     LEVELS = 8  # the exact test rounds values to eighths of the largest
     ALWAYS_EXACT = 10
-    MOST_EXACT = 32
-    WIDTH = LEVELS * MOST_EXACT + 1
+    MAX_EXACT = 32
+    WIDTH = LEVELS * MAX_EXACT + 1
 
 cdef double Z_95 = 1.959963984540054
 cdef double TAIL = 2  # nearer the mean than this many SDs, the normal distribution serves
@@ -89,7 +89,7 @@ cdef class Tester:
     """Tests the columns of a tile in turn; `dispersion` multiplies each score's variance."""
 
     cdef object kept
-    cdef Slots null
+    cdef PaddedNull null
     cdef bint binary
     cdef double dispersion, top, previous_variance, normal_variance, faint_variance
     cdef Py_ssize_t n_carriers
@@ -106,12 +106,12 @@ cdef class Tester:
     cdef const vec *other
     cdef double[::1] stratum_weight, stratum_cases, stratum_size
     cdef Py_ssize_t[::1] carriers
-    cdef double table[MOST_EXACT + 1][WIDTH]
+    cdef double table[MAX_EXACT + 1][WIDTH]
 
     def __init__(self, null, const float[::1] other, bint binary, double dispersion):
-        cdef Py_ssize_t n_slots = other.shape[0]
-        self.null = view(null, n_slots)
-        cdef float[:, ::1] work = zeros(8, n_slots + 16)
+        cdef Py_ssize_t n_padded = other.shape[0]
+        self.null = view(null, n_padded)
+        cdef float[:, ::1] work = zeros(8, n_padded + 16)
         cdef double[:, ::1] slopes = np.zeros((2, self.null.n_covariates + 1))
         self.kept = null, other, work, slopes
         self.slopes, self.previous_slopes = &slopes[0, 0], &slopes[1, 0]
@@ -121,7 +121,7 @@ cdef class Tester:
         self.centred, self.previous = <vec *>&work[2, 0], <vec *>&work[3, 0]
         self.packed_x, self.packed_eta = <vec *>&work[4, 0], <vec *>&work[5, 0]
         self.packed_mean, self.packed_softplus = <vec *>&work[6, 0], <vec *>&work[7, 0]
-        self.carriers = np.empty(n_slots, np.intp)
+        self.carriers = np.empty(n_padded, np.intp)
         outcome, weight = null.fitted[0], null.fitted[3]
         self.stratum_cases, self.stratum_weight, self.stratum_size = np.add.reduceat(
             [outcome, weight, weight > 0], null.bounds[:self.null.n_strata], axis=1, dtype=float
@@ -233,23 +233,23 @@ cdef class Tester:
         result.beta, result.estimate = result.score / result.variance, 0
         result.se = sqrt(self.dispersion / result.variance)
         set_interval(result)
-        if not self.find_carriers(self.null.n * LANES if far else <Py_ssize_t>MOST_EXACT):
+        if not self.find_carriers(self.null.n * LANES if far else <Py_ssize_t>MAX_EXACT):
             return
         held = self.pack(result) / result.spread
         result.beta, result.estimate = self.solve(result.score, True, &at), 1
         result.se = sqrt(self.dispersion / at.second)
         set_interval(result)
-        if self.n_carriers <= MOST_EXACT:
+        if self.n_carriers <= MAX_EXACT:
             level = penalised(result.beta, result.score, &at) - self.dispersion * Z_95 * Z_95 / 2
             result.ci_low = self.profile(result, result.ci_low, level)
             result.ci_high = self.profile(result, result.ci_high, level)
-        if self.n_carriers <= (MOST_EXACT if far else ALWAYS_EXACT) and held >= EXACT_SHARE:
+        if self.n_carriers <= (MAX_EXACT if far else ALWAYS_EXACT) and held >= EXACT_SHARE:
             result.p, result.test = self.exact(), 2
         elif far:
             result.p, result.test = min(self.tail(score) + self.tail(-score), 1.0), 1
 
     cdef bint find_carriers(self, Py_ssize_t most) noexcept nogil:
-        """List the slots whose `x` does not round to level 0, unless there are over `most`."""
+        """List the places whose `x` does not round to level 0, unless there are over `most`."""
         cdef vec least = splat(self.top / (2 * LEVELS))
         cdef Py_ssize_t i, found = 0
         cdef unsigned bits
@@ -273,15 +273,15 @@ cdef class Tester:
         cdef float *eta = <float *>self.packed_eta
         cdef const float *adjusted = self.project()
         cdef double spread = 0, weight, own = 0
-        cdef Py_ssize_t c, slot
+        cdef Py_ssize_t c, place
         cdef vec small
         self.packed_x[self.n_carriers // LANES] = splat(0)
         for c in range(self.n_carriers):
-            slot = self.carriers[c]
-            x[c], eta[c] = adjusted[slot], (<const float *>self.null.eta)[slot]
-            weight = (<const float *>self.null.weight)[slot]
+            place = self.carriers[c]
+            x[c], eta[c] = adjusted[place], (<const float *>self.null.eta)[place]
+            weight = (<const float *>self.null.weight)[place]
             own += weight * x[c] * x[c]
-            spread += weight * (<float *>self.x)[slot] * (<float *>self.x)[slot]
+            spread += weight * (<float *>self.x)[place] * (<float *>self.x)[place]
         for c in range((self.n_carriers + LANES - 1) // LANES):
             small = vexp(-vabs(self.packed_eta[c]))
             self.packed_mean[c] = logistic(self.packed_eta[c], small)
@@ -337,12 +337,12 @@ cdef class Tester:
     cdef double profile(self, const Result *result, double t, double level) noexcept nogil:
         """Return the effect on the side of `t` at which the penalised likelihood is `level`."""
         cdef Cumulants at
-        cdef double step, reach
+        cdef double step, max_step
         for _ in range(30):
             self.cumulants(t, &at)
             step = (level - penalised(t, result.score, &at)) / penalised_slope(result.score, &at)
-            reach = fabs(t - result.beta) / 2
-            t += max(min(step, reach), -reach)
+            max_step = fabs(t - result.beta) / 2
+            t += max(min(step, max_step), -max_step)
             if fabs(step) < 0.02 * result.se:
                 break
         return t
@@ -356,7 +356,7 @@ cdef class Tester:
 
     cdef double exact(self) noexcept nogil:
         """Return the chance that the cases' sum of levels lies at least this far from its mean."""
-        cdef int levels[MOST_EXACT]
+        cdef int levels[MAX_EXACT]
         cdef Py_ssize_t c, first = 0, stop, b = 0, v, origin = 0, width = 1
         cdef double observed = 0, mean = 0, p = 0
         for c in range(self.n_carriers):
@@ -382,7 +382,7 @@ cdef class Tester:
         return min(p, 1.0)
 
     cdef void add_stratum(
-        self, Py_ssize_t b, Py_ssize_t *slots, int *levels, Py_ssize_t n, Py_ssize_t width
+        self, Py_ssize_t b, Py_ssize_t *places, int *levels, Py_ssize_t n, Py_ssize_t width
     ) noexcept nogil:
         """Add one stratum's carriers to the distribution in `table[0]`, given its number of cases.
 
@@ -394,7 +394,7 @@ cdef class Tester:
         cdef double mixed[WIDTH]
         cdef Py_ssize_t c, k, v
         for c in range(n):
-            odds = exp((<const float *>self.null.eta)[slots[c]])
+            odds = exp((<const float *>self.null.eta)[places[c]])
             expected -= odds / (1 + odds)
             memset(self.table[c + 1], 0, width * sizeof(double))
             for k in range(c, -1, -1):

@@ -1,10 +1,10 @@
 """Association between copy number and phenotypes: by marker, by set and genome-wide."""
 
-from cnvlib.assoc.carriers import fisher
-from cnvlib.assoc.clumping import regions
+from cnvlib.assoc._burden import burden
+from cnvlib.assoc._fisher import fisher
+from cnvlib.assoc._regions import regions
+from cnvlib.assoc._scan import scan
+from cnvlib.assoc._sets import sets
 from cnvlib.assoc.design import ConfoundingWarning
-from cnvlib.assoc.groups import sets
-from cnvlib.assoc.markers import scan
-from cnvlib.assoc.totals import burden
 
 __all__ = ["ConfoundingWarning", "burden", "fisher", "regions", "scan", "sets"]

@@ -8,7 +8,7 @@ from scipy.special import bdtrc, gammaln
 from cnvlib._core.data import ArrayData
 from cnvlib._core.tiles import Doubles, Mask, Tile
 from cnvlib.assoc import variables
-from cnvlib.assoc.carriers import as_unlikely
+from cnvlib.assoc._fisher import as_unlikely
 
 _UNLIKELY = 0.01
 _UNLIKELY_Z = 3.09

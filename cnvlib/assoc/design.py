@@ -1,5 +1,6 @@
 """Who is tested, in which strata, and adjusted for what."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
@@ -8,10 +9,11 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from cnvlib._core.data import ArrayData
 from cnvlib._core.display import tallied
 from cnvlib._core.tiles import Doubles, Mask
 from cnvlib.assoc import null, variables
-from cnvlib.assoc.background import Background
+from cnvlib.assoc.background import Background, survey
 from cnvlib.assoc.variables import Trait
 from cnvlib.errors import CnvlibWarning, InputError, some
 from cnvlib.qc import relatives
@@ -199,7 +201,7 @@ def _fit_uncertain(
 
 
 def _leaves_room(model: null.Fit) -> bool:
-    return model.freedom > 1 and model.residual.var() > 1e-16 * model.outcome.var()
+    return model.df_residual > 1 and model.residual.var() > 1e-16 * model.outcome.var()
 
 
 def _adjusted(design: Design, background: Background, name: str, notes: list[str]) -> Design:
@@ -212,7 +214,7 @@ def _adjusted(design: Design, background: Background, name: str, notes: list[str
     }
     # Squares come last, since a small study has room for only a few terms.
     ordered = sorted((background.components | needed).items(), key=lambda t: "squared" in t[0])
-    wanted = dict(ordered[: base.freedom // _SAMPLES_A_TERM])
+    wanted = dict(ordered[: base.df_residual // _SAMPLES_A_TERM])
     if not wanted:
         return design
     if (whole := _extended(design, wanted)) is not None:
@@ -242,3 +244,16 @@ def _extended(design: Design, terms: dict[str, Doubles]) -> Design | None:
         if _leaves_room(model):
             return replace(design, columns=columns, model=model)
     return None
+
+
+def check(
+    data: ArrayData,
+    phenotypes: Sequence[str],
+    covariates: Sequence[str],
+    event: str | None = None,
+    entry: str | None = None,
+) -> None:
+    """Refuse, without reading any signal, the columns that a test would refuse."""
+    background = survey(data.drop("passed"), covariates, strata=None)
+    for name in phenotypes:
+        plan(background, name)

@@ -16,7 +16,7 @@ from cnvlib.errors import InputError
 
 Rows = NDArray[np.void]
 
-LEAST_P = np.finfo(float).tiny
+MIN_P = np.finfo(float).tiny
 TESTS = ("score", "saddlepoint", "exact", "joint", "t", "rank", "wald", "fisher")
 ESTIMATES = ("one step", "approximate firth", "firth", "maximum likelihood", "least squares")
 REASONS = (
@@ -75,7 +75,7 @@ def tabulate(
     `extremes` holds the largest score of each permutation.
     """
     rows = rows.reshape(-1)
-    p = np.maximum(rows["p"], LEAST_P)
+    p = np.maximum(rows["p"], MIN_P)
     tested = np.flatnonzero(~np.isnan(p))
     novelty = _novelty(rows["neighbour"][tested])
     effective = max(float(novelty.sum()), 1.0) if len(tested) else 0.0

@@ -9,8 +9,8 @@ from scipy.special import ndtr, ndtri, stdtr, stdtrit
 
 from cnvlib._core.tiles import Doubles, Floats, Mask
 from cnvlib.assoc import rows as table
+from cnvlib.assoc.null import Null
 from cnvlib.assoc.rows import Rows
-from cnvlib.assoc.slots import Null
 from cnvlib_ext import columns, logistic, score
 from cnvlib_ext.memory import zeros
 
@@ -127,15 +127,13 @@ def set_effect(rows: Rows, beta: Doubles, se: Doubles, quantile: float = ndtri(0
 
 
 def _least_squares(rows: Rows, scores: Rows, null: Null, rules: Rules) -> None:
-    freedom, variance = null.freedom - 1, scores["variance"]
-    explained = scores["score"] ** 2 / (variance * null.scale * null.freedom)
-    se = np.sqrt(
-        np.maximum(1 - explained, 1e-12) * null.scale * null.freedom / (freedom * variance)
-    )
-    set_effect(rows, scores["score"] / variance, se, stdtrit(freedom, 0.975))
+    df, variance = null.df_residual - 1, scores["variance"]
+    explained = scores["score"] ** 2 / (variance * null.scale * null.df_residual)
+    se = np.sqrt(np.maximum(1 - explained, 1e-12) * null.scale * null.df_residual / (df * variance))
+    set_effect(rows, scores["score"] / variance, se, stdtrit(df, 0.975))
     ranked = (scores["minority"] < null.least_for_normal) & (not rules.plain)
     explained = np.where(ranked, scores["other_score"] ** 2 / variance, explained)
-    rows["p"] = 2 * stdtr(freedom, -np.sqrt(freedom * explained / np.maximum(1 - explained, 1e-12)))
+    rows["p"] = 2 * stdtr(df, -np.sqrt(df * explained / np.maximum(1 - explained, 1e-12)))
     rows["test"] = np.where(ranked, table.TESTS.index("rank"), table.TESTS.index("t"))
     rows["estimate"] = table.ESTIMATES.index("least squares")
 
@@ -184,7 +182,7 @@ def joint(loss: Rows, gain: Rows, either: Rows) -> Rows:
     r = (either["variance"] - v_loss - v_gain) / (2 * np.sqrt(v_loss * v_gain))
     both = (np.abs(r) < 0.995) & ~np.isnan(loss["p"] + gain["p"])
     a, b = (
-        -ndtri(np.maximum(part["p"][both] / 2, table.LEAST_P)) * np.sign(part["score"][both])
+        -ndtri(np.maximum(part["p"][both] / 2, table.MIN_P)) * np.sign(part["score"][both])
         for part in (loss, gain)
     )
     r = r[both]

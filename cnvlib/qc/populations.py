@@ -11,13 +11,13 @@ from cnvlib._core.tiles import Floats, Index, Mask
 from cnvlib.blocks import one_blas_thread
 from cnvlib.qc import relatives, snps
 
-_FEWEST_SAMPLES = 20
-_MOST_FITTED = 8192
+_MIN_SAMPLES = 20
+_MAX_FITTED = 8192
 _ROUNDS = 4
 _SPARE_COMPONENTS = 6
 _SEGMENTS = 20
-_LEAST_T = 4.5
-_LEAST_GAIN = 1.25
+_MIN_T = 4.5
+_MIN_GAIN = 1.25
 
 
 def ancestry(
@@ -47,9 +47,9 @@ def ancestry(
     passed = data.values("passed", default=True)
     spare = relatives.redundant(pairs, pd.Series(0, index[passed]))["sample"]
     fitted = np.flatnonzero(passed & ~index.isin(spare))
-    if len(fitted) < _FEWEST_SAMPLES:
+    if len(fitted) < _MIN_SAMPLES:
         return pd.DataFrame(index=index)
-    fitted = np.sort(rng.permutation(fitted)[:_MOST_FITTED])
+    fitted = np.sort(rng.permutation(fitted)[:_MAX_FITTED])
     with one_blas_thread():
         mean, loadings = _fit(calls[fitted], max_components, rng)
     if not loadings.size:
@@ -102,4 +102,4 @@ def _confirmed(components: Floats, values: Floats) -> Mask:
     gain = np.stack([part.mean(1) for part in np.array_split(along, _SEGMENTS, axis=1)])
     gain /= np.maximum(expected, 1e-9)
     error = gain.std(0, ddof=1) / np.sqrt(_SEGMENTS)
-    return gain.mean(0) > np.maximum(1 + _LEAST_T * error, _LEAST_GAIN)
+    return gain.mean(0) > np.maximum(1 + _MIN_T * error, _MIN_GAIN)

@@ -12,13 +12,13 @@ MISSING = -1
 ENOUGH_SNPS = 400
 
 _PANEL_SNPS = 8192
-_FEWEST_PANEL_SNPS = 3072
+_MIN_PANEL_SNPS = 3072
 _PANEL_CELLS = 1 << 28
 _WINDOWS, _WINDOW_MARKERS = 128, 2048
 _HOMOZYGOUS_WITHIN = 0.15
 _HETEROZYGOUS_WITHIN = 0.2
-_LEAST_CALL_RATE = 0.9
-_LEAST_FREQUENCY = 0.05
+_MIN_CALL_RATE = 0.9
+_MIN_FREQUENCY = 0.05
 
 
 def genotypes(
@@ -32,7 +32,7 @@ def genotypes(
     """
     name = "baf_input" if "baf_input" in data else "baf"
     if max_snps is None:
-        max_snps = int(np.clip(_PANEL_CELLS // data.n_samples, _FEWEST_PANEL_SNPS, _PANEL_SNPS))
+        max_snps = int(np.clip(_PANEL_CELLS // data.n_samples, _MIN_PANEL_SNPS, _PANEL_SNPS))
     panel = _candidates(data, max_snps) if name in data else np.empty(0, np.intp)
     calls = np.empty((data.n_samples, len(panel)), np.int8)
     counts = np.zeros((3, len(panel)), np.int64)
@@ -46,7 +46,7 @@ def genotypes(
             counts += [(part == alleles).sum(0) for alleles in range(3)]
     called = counts.sum(0)
     minor = counts[1] + 2 * np.minimum(counts[0], counts[2])
-    good = (called >= _LEAST_CALL_RATE * data.n_samples) & (minor >= _LEAST_FREQUENCY * 2 * called)
+    good = (called >= _MIN_CALL_RATE * data.n_samples) & (minor >= _MIN_FREQUENCY * 2 * called)
     # A marker at which nearly everyone looks heterozygous does not tell its alleles apart.
     good &= counts[1] <= 0.6 * called + 2 * np.sqrt(called)
     coords = data.ds[["chrom", "pos"]].isel(marker=panel[good]).coords

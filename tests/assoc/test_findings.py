@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 from cnvlib import InputError, assoc
-from cnvlib.assoc import artefacts, groups
+from cnvlib.assoc import _sets, artefacts
 
 CASE = np.arange(400) % 2
 
@@ -135,7 +135,7 @@ def test_sets_pool_different_breakpoints(monkeypatch):
     assert_allclose(
         hits["p"][1:3], [stats.fisher_exact([[16, 184], [0, 200]]).pvalue, 1], rtol=1e-4
     )
-    monkeypatch.setattr(groups, "_BATCH_CELLS", 1)
+    monkeypatch.setattr(_sets, "_BATCH_CELLS", 1)
     assert_allclose(
         assoc.sets(support.by_tile_only(data), genes, "case", terms="loss")["p"], hits["p"]
     )

@@ -12,7 +12,7 @@ from scipy import stats
 from support import run
 
 from cnvlib import InputError, assoc
-from cnvlib.assoc import markers
+from cnvlib.assoc import _scan
 
 
 @pytest.fixture(scope="module")
@@ -86,7 +86,7 @@ def test_many_phenotypes_equal_each_alone(data):
 def test_tiles_threads_and_processes_agree(data, monkeypatch):
     options = {"terms": ["loss", "joint", "cn0"], "covariates": "age", "permutations": 9}
     whole = assoc.scan(data, "case", n_threads=1, **options)
-    monkeypatch.setattr(markers, "_TILE_CELLS", 1)
+    monkeypatch.setattr(_scan, "_TILE_CELLS", 1)
     tiled = support.by_tile_only(data)
     single = assoc.scan(tiled, "case", n_threads=1, **options)
     assert_allclose(single["p"], whole["p"], rtol=1e-12)

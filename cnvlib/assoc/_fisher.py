@@ -12,7 +12,7 @@ from cnvlib._core.ranges import depth
 from cnvlib._core.tiles import Doubles
 from cnvlib.assoc import design, rows
 from cnvlib.assoc.background import survey
-from cnvlib.assoc.models import by_ploidy
+from cnvlib.assoc.passes import by_ploidy
 from cnvlib.assoc.rows import Rows
 from cnvlib.assoc.statistics import set_effect
 from cnvlib.assoc.terms import listed

@@ -13,7 +13,7 @@ from cnvlib import blocks, genome
 from cnvlib._core.data import ArrayData
 from cnvlib._core.tiles import Floats, Source, compact, positions
 from cnvlib.assoc import passes, rows
-from cnvlib.assoc.models import Models, Options, Ploidy, by_ploidy
+from cnvlib.assoc.passes import Models, Options, Ploidy, by_ploidy
 from cnvlib.assoc.terms import JOINT, Term, listed, resolve, source_of
 from cnvlib.calls import marker_ranges, place_names
 from cnvlib.errors import InputError, some

@@ -8,8 +8,8 @@ import pandas as pd
 
 from cnvlib import genome
 from cnvlib._core.data import ArrayData
-from cnvlib.assoc import carriers, passes
-from cnvlib.assoc.models import Models, Options
+from cnvlib.assoc import _fisher, passes
+from cnvlib.assoc.passes import Models, Options
 from cnvlib.assoc.terms import Term, listed
 from cnvlib.errors import InputError
 from cnvlib.segments import annotate, landmarks
@@ -35,7 +35,7 @@ def burden(
     names, settings = listed(terms, "terms"), Options.of({"firth_below": 1.1} | options)
     if not names:
         raise InputError("There is no term to test; the default is ('loss', 'gain', 'any').")
-    placed = carriers.place(data, calls)
+    placed = _fisher.place(data, calls)
     placed = placed[placed["chrom"].map(genome.is_autosome).astype(bool)]
     measures = pd.DataFrame({"count": 1, "length": (placed["end"] - placed["start"]) / 1000})
     if genes is not None:
@@ -45,7 +45,7 @@ def burden(
     terms_of = {name: Term(signs=((name, 1),)) for name in names}
     totals = {}
     for name, term in terms_of.items():
-        chosen = carriers.select(placed, name).to_numpy()
+        chosen = _fisher.select(placed, name).to_numpy()
         totals[term] = np.zeros((data.n_samples, measures.shape[1]), np.float32)
         np.add.at(totals[term], placed["row"].to_numpy()[chosen], measures.to_numpy(float)[chosen])
     return passes.run(

@@ -105,7 +105,7 @@ def _clump(
         span, ploidy = range_at(data.stretches, slice(lead, lead + 1))
         values = column.read(slice(lead, lead + 1), ploidy)[:, 0]
         first, last = (
-            _reach(column, ploidy, values, range(lead, end, step), min_r2)
+            _last_alike(column, ploidy, values, range(lead, end, step), min_r2)
             for end, step in ((span.start - 1, -1), (span.stop, 1))
         )
         taken[first : last + 1] = True
@@ -124,7 +124,7 @@ def _clump(
         }
 
 
-def _reach(
+def _last_alike(
     column: _Column, ploidy: NDArray[np.int8], lead: Doubles, path: range, min_r2: float
 ) -> int:
     """Return the last marker along `path` that goes with the lead, which is the path's first."""

@@ -9,7 +9,7 @@ from cnvlib import blocks
 from cnvlib._core.data import ArrayData
 from cnvlib._core.tiles import Source, Tile, range_at
 from cnvlib.assoc import passes, rows
-from cnvlib.assoc.models import Models, Options, by_ploidy
+from cnvlib.assoc.passes import Models, Options, by_ploidy
 from cnvlib.assoc.terms import listed, resolve, source_of
 from cnvlib.assoc.variables import Trait
 
