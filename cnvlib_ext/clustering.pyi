@@ -5,6 +5,6 @@ def around_seeds(
     start: NDArray[np.int64],
     end: NDArray[np.int64],
     priority: NDArray[np.int64],
-    least: float,
+    min_overlap: float,
     seed: NDArray[np.int64],
 ) -> None: ...

@@ -18,8 +18,11 @@ cdef enum:
     LEVEL_ROUNDS = 4
 
 cdef float LOG2_E = 1.44269504
-cdef float LEAST_TOTAL = 1.0 / 64  # of an array whose median is 2
+cdef float MIN_TOTAL = 1.0 / 64  # of an array whose median is 2
 cdef float PRIOR_CELLS = 6  # the weight of a prior variance
+cdef float T_DF = 5  # degrees of freedom; the cube in the density is (T_DF + 1) / 2
+cdef float MIN_GENOTYPE_SHARE = 0.002
+cdef float OUTLIER_DENSITY = 0.01  # of cells in no cluster
 
 ctypedef struct Mixture:
     vec centre[3]
@@ -48,9 +51,9 @@ cdef inline void solve(vec *matrix, vec *right, int size) noexcept nogil:
 cdef inline void genotype_shares(vec p, float haploid, vec *shares) noexcept nogil:
     """Hardy-Weinberg proportions, over a floor for the markers that do not keep to them."""
     cdef vec mixed = p * (splat(1) - p) * splat(1 - haploid)
-    shares[0] = splat(1) - p - mixed + splat(0.002)
-    shares[1] = mixed + mixed + splat(0.002)
-    shares[2] = p - mixed + splat(0.002)
+    shares[0] = splat(1) - p - mixed + splat(MIN_GENOTYPE_SHARE)
+    shares[1] = mixed + mixed + splat(MIN_GENOTYPE_SHARE)
+    shares[2] = p - mixed + splat(MIN_GENOTYPE_SHARE)
 
 
 cdef void improve(
@@ -75,13 +78,13 @@ cdef void improve(
     genotype_shares(fit.frequency, 1, height[1])
     fit.score = splat(0)
     for g in range(3):
-        narrowness[g] = splat(0.2) / fit.variance[g]
+        narrowness[g] = splat(1 / T_DF) / fit.variance[g]
         for k in range(2):
             height[k][g] *= vsqrt(narrowness[g])
         weights[g] = sums[g] = squares[g] = fit.count[g] = splat(0)
     for i in range(haploid.shape[0]):
         value = load(contrast + i * stride, count)
-        total = splat(0.01)  # the density of cells in no cluster
+        total = splat(OUTLIER_DENSITY)
         for g in range(3):
             gap[g] = where(present(value), value - fit.centre[g])
             tail[g] = splat(1) / (splat(1) + gap[g] * gap[g] * narrowness[g])
@@ -92,14 +95,14 @@ cdef void improve(
         total = where(present(value), splat(1) / total)
         for g in range(3):
             share = density[g] * total
-            weight = share * tail[g] * splat(1.2)
+            weight = share * tail[g] * splat((T_DF + 1) / T_DF)
             fit.count[g] += share
             weights[g] += weight
             sums[g] += weight * gap[g]
             squares[g] += weight * gap[g] * gap[g]
     for g in range(3):
         gap[g] = splat(mean[g]) - fit.centre[g]
-        # What is left once the cluster has moved to its mean.
+        # The sum of squares about the cluster's own mean.
         squares[g] -= sums[g] * sums[g] / (weights[g] + splat(1))
     for g in range(3):
         sums[g] /= fit.variance[g]
@@ -109,7 +112,7 @@ cdef void improve(
             fit.score -= splat(0.5) * gap[g] * matrix[3 * g + k] * gap[k]
         matrix[4 * g] += weights[g] / fit.variance[g]
     solve(matrix, sums, 3)
-    # The clusters share how much wider than usual the marker is, and each departs from that.
+    # Each variance is shrunk towards the chip's, times a factor that the marker's three share.
     spread = total = splat(PRIOR_CELLS)
     for g in range(3):
         spread += squares[g] / splat(variance[g])
@@ -213,7 +216,7 @@ def fit_levels(
                     residual = y = where(present(y), y)
                     for g in range(TERMS):
                         residual -= x[g] * terms[g]
-                    weight *= splat(6) * spread / (splat(5) * spread + residual * residual)
+                    weight *= splat(T_DF + 1) * spread / (splat(T_DF) * spread + residual * residual)
                     squares += weight * residual * residual
                     for g in range(TERMS):
                         right[g] += weight * x[g] * y
@@ -285,7 +288,7 @@ def log_ratios(
                 )
                 total = first + where(present(load(&centres[1, j], m - j)), second)
                 total *= splat(scale[i])
-                ratio = vmax(total, splat(LEAST_TOTAL)) * vexp(expected * splat(-1 / LOG2_E))
+                ratio = vmax(total, splat(MIN_TOTAL)) * vexp(expected * splat(-1 / LOG2_E))
                 ratio = splat(baseline) + splat(1 - baseline) * ratio
                 store(&out[i, j], choose(
                     present(total - total + expected),  # neither NaN nor infinite

@@ -7,7 +7,7 @@ cdef enum:
     SOLVED, DIRECT, SINGULAR
 
 # Below this 1 - cos^2 between the two alleles' affinities, float32 cannot tell them apart.
-cdef double LEAST_SINE_SQUARED = 1e-6
+cdef double MIN_SINE_SQUARED = 1e-6
 
 
 cdef inline int code(unsigned char letter) noexcept nogil:
@@ -117,7 +117,7 @@ cdef inline int invert(double aa, double ab, double bb, bint both, double *out) 
     if not both and aa > 0:
         out[0], out[1] = 1 / aa, 0
         return DIRECT
-    if not (both and determinant > LEAST_SINE_SQUARED * aa * bb):
+    if not (both and determinant > MIN_SINE_SQUARED * aa * bb):
         return SINGULAR
     out[0], out[1], out[2] = bb / determinant, -ab / determinant, aa / determinant
     return SOLVED

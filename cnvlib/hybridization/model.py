@@ -11,6 +11,8 @@ from cnvlib.errors import InputError
 from cnvlib.hybridization.probes import Probes
 from cnvlib_ext import langmuir
 
+_MAX_ENERGY = 80  # whose exponential still fits in float32
+
 
 @dataclass(frozen=True, eq=False)
 class HybridizationModel(Savable):
@@ -57,18 +59,53 @@ class HybridizationModel(Savable):
             raise InputError("Expected 16 stacking energies, and a weight for each pair of bases.")
 
     def energies(self, sequences: ArrayLike) -> Floats:
-        """Return :math:`E` of each sequence with its perfect match."""
+        """Return :math:`E` of each sequence with its perfect match.
+
+        Parameters
+        ----------
+        sequences
+            Probes, 5' to 3'.
+
+        Returns
+        -------
+        numpy.ndarray
+            One value for each sequence.
+        """
         return self._energies(Probes.perfect(sequences))[0][0]
 
     def predict(self, sequences: ArrayLike) -> Floats:
-        """Return the linear intensity of each sequence with two copies of its match."""
+        """Return the linear intensity of each sequence with two copies of its match.
+
+        Parameters
+        ----------
+        sequences
+            Probes, 5' to 3'.
+
+        Returns
+        -------
+        numpy.ndarray
+            One value for each sequence.
+        """
         affinities, background = self.responses(Probes.perfect(sequences))
         return np.float32(self.amount) * affinities[0] + background
 
     def responses(self, probes: Probes) -> tuple[Floats, Floats]:
-        """Return the probes' affinities :math:`1/(1+e^E)` for A and B, as rows, and backgrounds."""
+        """Return the two terms of each probe's intensity.
+
+        Parameters
+        ----------
+        probes
+            The probes and their targets.
+
+        Returns
+        -------
+        affinities : numpy.ndarray
+            :math:`1/(1+e^E)`, with a row for A and one for B.
+        background : numpy.ndarray
+            :math:`I_{bg}` on the training array.
+        """
         affinities, gc = self._energies(probes)
-        np.exp(affinities.clip(max=80, out=affinities), out=affinities)
+        np.exp(affinities.clip(max=_MAX_ENERGY, out=affinities), out=affinities)
         affinities += 1
         np.reciprocal(affinities, out=affinities)
         if self.background is None:

@@ -30,7 +30,7 @@ class Probesets(NamedTuple):
     inverses: Doubles
 
 
-class _Background(NamedTuple):
+class _ProbeBackground(NamedTuple):
     """Each probe's background on the training array, and how to carry it to another."""
 
     trained: Floats
@@ -53,10 +53,24 @@ def concentrations(
 ) -> ArrayData:
     """Return data with `allele_a` and `allele_b`, the paper's :math:`N_A` and :math:`N_B`.
 
-    Each array is read once, and its result depends on no other. Concentrations are held in memory,
-    8 bytes for each sample and marker; the probes' variables are dropped. Estimates are unbiased,
-    so an absent allele may come out below zero. `probeset_status` indexes `STATUSES`: a marker with
-    one target has a direct solution in `allele_a`, and a singular one is NaN.
+    Each array is read once, and its result depends on no other. Estimates are unbiased, so an
+    absent allele may come out below zero.
+
+    Parameters
+    ----------
+    data
+        Probe intensities, from `cnvlib.io.read_cel`.
+    model
+        From `fit`, on this data or on another array of the chip.
+    n_threads
+        How many arrays to convert at once.
+
+    Returns
+    -------
+    ArrayData
+        With the concentrations in memory, 8 bytes for each sample and marker, and without the
+        probes' variables. `probeset_status` indexes `STATUSES`: a marker with one target has a
+        direct solution in `allele_a`, and a singular one is NaN.
     """
     source = data.source("intensity")
     affinities, trained = model.responses(Probes.of(data))
@@ -68,7 +82,7 @@ def concentrations(
             LeftOutWarning,
             stacklevel=2,
         )
-    background = _Background(trained, model.anchors, anchor_probes(data))
+    background = _ProbeBackground(trained, model.anchors, anchor_probes(data))
     arrays = [Tile(slice(row, row + 1), slice(0, len(trained))) for row in range(data.n_samples)]
     solved = blocks.run(
         _solve, source, arrays, probesets, background, label="Arrays", n_threads=n_threads
@@ -106,7 +120,9 @@ def anchors(intensity: Floats) -> tuple[float, float]:
     return float(low), float(middle)
 
 
-def _solve(source: Source, tile: Tile, probesets: Probesets, background: _Background) -> Floats:
+def _solve(
+    source: Source, tile: Tile, probesets: Probesets, background: _ProbeBackground
+) -> Floats:
     intensity = source.read("intensity", tile)[0]
     signal = background.on(intensity)
     np.subtract(intensity, signal, out=signal)

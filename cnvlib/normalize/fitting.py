@@ -1,6 +1,7 @@
 """Learning genotype clusters from a cohort."""
 
 import warnings
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -9,24 +10,63 @@ from numpy.typing import NDArray
 from cnvlib import blocks, genome
 from cnvlib._core import tiles
 from cnvlib._core.data import ArrayData
+from cnvlib._core.fitted import Savable
 from cnvlib._core.robust import row_medians
 from cnvlib._core.tiles import Doubles, Floats, Index, Mask, Source, Tile
 from cnvlib.errors import CnvlibWarning
-from cnvlib.normalize.clusters import Clusters
-from cnvlib.normalize.markers import Cells, Prior, fit_centres, fit_levels
-from cnvlib.normalize.prior import LEAST_ARRAYS, learn
+from cnvlib.normalize.mixtures import (
+    AB,
+    MIN_ARRAYS,
+    Cells,
+    Prior,
+    fit_centres,
+    fit_levels,
+    learn_prior,
+)
 from cnvlib.normalize.scaling import ALLELES, autosomal_median, scale_arrays
 
 MAX_ARRAYS = 1000
 AMPLE_ARRAYS = 10
 _SURVEY_MARKERS, _SURVEY_RUN = 4096, 256
-_LEAST_X_MARKERS = 50  # to tell the sexes apart by signal
-_USUAL_STEP = -0.5  # LRR of one copy
+_MIN_X_MARKERS = 50  # to tell the sexes apart by signal
+_USUAL_STEP, _STEP_RANGE = -0.5, (-1.2, -0.25)  # LRR of one copy
+_MIN_HETEROZYGOSITY = 0.08  # of the autosomes, below which a homozygous X means nothing
+_HETEROZYGOUS_BAND = 0.15  # on each side of a BAF of 1/2
 _TILE_CELLS = 1 << 18
 
 
 class FewArraysWarning(CnvlibWarning):
     """A reference was learned from so few arrays that it hides or invents CNVs."""
+
+
+@dataclass(frozen=True, eq=False)
+class Clusters(Savable):
+    """Where two copies of each genotype lie, on arrays scaled to a median of 2.
+
+    Attributes
+    ----------
+    markers
+        The markers' names.
+    centres, levels
+        The contrast B / (A + B), NaN if not polymorphic, and log2(A + B). The rows are AA, AB and
+        BB, and there is a column for each marker.
+    pfb
+        Each marker's frequency of the B allele.
+    n_samples
+        How many arrays were used.
+    typical_level
+        The median autosomal level of AB, which lets data with only some markers be scaled.
+    """
+
+    markers: NDArray[np.object_]
+    centres: Floats
+    levels: Floats
+    pfb: Floats
+    n_samples: int
+    typical_level: float
+
+    def __repr__(self) -> str:
+        return f"Clusters: {len(self.markers):,} markers, from {self.n_samples:,} arrays"
 
 
 class _Part(NamedTuple):
@@ -47,6 +87,18 @@ def fit(data: ArrayData, *, n_threads: int | None = None) -> Clusters:
     One or two arrays cannot tell a probe's response from a CNV. Every marker then gets the chip's
     clusters, and LRR is too noisy for all but very large events. Under 10 arrays there is a
     `FewArraysWarning`.
+
+    Parameters
+    ----------
+    data
+        Data with `allele_a` and `allele_b`.
+    n_threads
+        How many threads to use.
+
+    Returns
+    -------
+    Clusters
+        For `arrays`, on this data or on later arrays of the chip.
     """
     data = scale_arrays(data, n_threads=n_threads)
     source, polymorphic = data.source(*ALLELES), data.values("polymorphic")
@@ -55,10 +107,10 @@ def fit(data: ArrayData, *, n_threads: int | None = None) -> Clusters:
     n_arrays = tiles.length(rows)
     warn_of_few(n_arrays)
     autosomal = _survey(data, rows, data.autosomal)
-    prior = learn(autosomal)
+    prior = learn_prior(autosomal)
     centres, levels = prior.usual_centres(polymorphic), prior.usual_levels(polymorphic)
     pfb = np.where(polymorphic, 0.5, np.nan).astype(np.float32)
-    if n_arrays >= LEAST_ARRAYS:
+    if n_arrays >= MIN_ARRAYS:
         parts = _parts(data, rows, *_one_x(data, rows, autosomal, prior))
         fits = blocks.run(
             _fit_part, source, parts, polymorphic, prior, label="Clusters", n_threads=n_threads
@@ -66,7 +118,7 @@ def fit(data: ArrayData, *, n_threads: int | None = None) -> Clusters:
         for part, fitted in zip(parts, fits, strict=True):
             markers = part.tile.markers
             centres[:, markers], levels[:, markers], pfb[markers] = fitted
-    typical = autosomal_median(data, levels[1])
+    typical = autosomal_median(data, levels[AB])
     return Clusters(data.values("marker"), centres, levels, pfb, n_arrays, typical)
 
 
@@ -75,7 +127,7 @@ def warn_of_few(n_arrays: int) -> None:
     if n_arrays < AMPLE_ARRAYS:
         harm = (
             "a probe's response cannot be told from a CNV, so all but very large ones are lost"
-            if n_arrays < LEAST_ARRAYS
+            if n_arrays < MIN_ARRAYS
             else "a CNV that half of them share is lost, or shows as its opposite in the others"
         )
         warnings.warn(
@@ -110,28 +162,28 @@ def _on_x_alone(data: ArrayData) -> Mask:
 def _one_x(data: ArrayData, rows: Index, autosomal: Cells, prior: Prior) -> tuple[Mask, float]:
     """Return which of `rows` have one X, and the usual step from two copies to one."""
     on_x = _on_x_alone(data)
-    if on_x.sum() < _LEAST_X_MARKERS:
+    if on_x.sum() < _MIN_X_MARKERS:
         sex = data.values("sex", default=None)[rows]
         return sex == genome.SPECIES[data.species].heterogametic, _USUAL_STEP
-    (level, mixed), (usual_level, usual_mixed) = (
-        _level_and_heterozygosity(cells, prior) for cells in (_survey(data, rows, on_x), autosomal)
-    )
+    level, heterozygosity = _level_and_heterozygosity(_survey(data, rows, on_x), prior)
+    usual_level, usual = _level_and_heterozygosity(autosomal, prior)
     level -= usual_level
-    # Each sign is near 0 with two copies and 1 with one. Inbred lines have only the first.
+    # Two votes, each near 0 for two copies and 1 for one. In inbred lines, level casts both.
     lower = (level / _USUAL_STEP).clip(-0.5, 1.5)
-    purer = np.where(usual_mixed > 0.08, 1 - mixed / usual_mixed.clip(0.08), lower)
-    one = lower + purer > 1
+    homozygous = 1 - heterozygosity / usual.clip(_MIN_HETEROZYGOSITY)
+    one = lower + np.where(usual > _MIN_HETEROZYGOSITY, homozygous, lower) > 1
     if not one.any():
         return one, _USUAL_STEP
     two = ~one & np.isfinite(level)
     step = np.median(level[one]) - (np.median(level[two]) if two.any() else 0)
-    return one, float(step.clip(-1.2, -0.25))
+    return one, float(step.clip(*_STEP_RANGE))
 
 
 def _level_and_heterozygosity(cells: Cells, prior: Prior) -> tuple[Doubles, Doubles]:
     centres = fit_centres(cells, prior).centres
-    mixed = (np.abs(cells.baf(centres) - 0.5) < 0.15).sum(1) / max(cells.polymorphic.sum(), 1)
-    return row_medians(cells.level() - prior.usual_levels(cells.polymorphic)[1]), mixed
+    count = (np.abs(cells.baf(centres) - 0.5) < _HETEROZYGOUS_BAND).sum(1)
+    share = count / max(cells.polymorphic.sum(), 1)
+    return row_medians(cells.level() - prior.usual_levels(cells.polymorphic)[AB]), share
 
 
 def _parts(data: ArrayData, rows: Index, one_x: Mask, step: float) -> list[_Part]:

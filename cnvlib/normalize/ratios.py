@@ -9,8 +9,8 @@ from cnvlib._core.data import ArrayData
 from cnvlib._core.references import aligned
 from cnvlib._core.tiles import Floats, Source, Tile
 from cnvlib.errors import InputError
-from cnvlib.normalize.clusters import Clusters
-from cnvlib.normalize.fitting import fit
+from cnvlib.normalize.fitting import Clusters, fit
+from cnvlib.normalize.mixtures import AB
 from cnvlib.normalize.scaling import ALLELES, autosomal_median, scale_arrays, with_both_alleles
 from cnvlib_ext import genotypes
 
@@ -24,10 +24,32 @@ def arrays(
 ) -> ArrayData:
     """Return data with `lrr`, `baf` and `pfb`, from its `allele_a` and `allele_b`.
 
-    The alleles may be concentrations, APT's summaries or Illumina's X and Y. Arrays are scaled
-    (`scale_arrays`) and compared with genotype `clusters`, which by default are learned from `data`
-    (`fit`). Whatever a sample's sex, LRR is against two copies, and on Y against one, as vendors
-    have it. Data that has `lrr` comes back unchanged: drop it to derive it afresh.
+    Arrays are scaled (`scale_arrays`) and compared with genotype clusters. Whatever a sample's sex,
+    LRR is against two copies, and on Y against one, as vendors have it.
+
+    Parameters
+    ----------
+    data
+        Concentrations, APT's summaries or Illumina's X and Y. Data that has `lrr` comes back
+        unchanged: drop it to derive it afresh.
+    clusters
+        From `fit`. By default they are learned from `data`.
+    n_threads
+        How many threads to use.
+
+    Returns
+    -------
+    ArrayData
+        With `lrr` and `baf`, which are computed on access, `pfb` and `array_scale`.
+
+    Examples
+    --------
+    >>> from cnvlib import normalize, simulate
+    >>> data = simulate.cohort(12, 2000, rng=0).data
+    >>> total, baf = 2 ** data.values("lrr"), data.values("baf")
+    >>> data = data.drop("lrr", "baf").assign(allele_a=total * (1 - baf), allele_b=total * baf)
+    >>> normalize.arrays(data)["lrr"].shape
+    (12, 2000)
     """
     if "lrr" in data:
         return data
@@ -44,7 +66,7 @@ def arrays(
     # The kernel scales as it reads, which saves two copies of every tile.
     scale = np.ones(data.n_samples) if scaled is data else scaled.values("array_scale")
     # The median of some markers is not that of the whole chip, on which the clusters lie.
-    scale = scale * 2 ** (autosomal_median(data, levels[1]) - clusters.typical_level)
+    scale = scale * 2 ** (autosomal_median(data, levels[AB]) - clusters.typical_level)
     source = with_both_alleles(data).source(*ALLELES)
     baseline = RESTORED_BACKGROUND if "probeset_status" in data else 0
     ratios = _Ratios(source, scale.astype(np.float32), centres, levels, baseline)

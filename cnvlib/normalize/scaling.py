@@ -11,14 +11,24 @@ from cnvlib._core.tiles import Floats, Mask, Source, Tile
 from cnvlib.errors import InputError, some
 
 ALLELES = ("allele_a", "allele_b")
-LEAST_TOTAL = 1 / 64  # where logarithms are cut off, as in the kernel
+MIN_TOTAL = 1 / 64  # where logarithms are cut off, as in the kernel
 
 
 def scale_arrays(data: ArrayData, *, n_threads: int | None = None) -> ArrayData:
     """Scale each array so that its median autosomal total, A + B, is 2.
 
-    The factor, the paper's :math:`\\alpha_m`, becomes `array_scale`; `allele_a` and `allele_b` are
-    multiplied by it on access. An array without signal gets NaN. Scaled data comes back as it is.
+    Parameters
+    ----------
+    data
+        Data with `allele_a` and `allele_b`. Scaled data comes back as it is.
+    n_threads
+        How many threads to use.
+
+    Returns
+    -------
+    ArrayData
+        With the factor, CNVhac's :math:`\\alpha_m`, as `array_scale`; the alleles are multiplied by
+        it on access. An array without signal gets NaN.
     """
     if "array_scale" in data:
         return data

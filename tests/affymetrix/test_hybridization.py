@@ -74,7 +74,7 @@ def test_energies_equal_their_definition(backend, mixed_probes, monkeypatch):
 
 def test_the_jacobian_equals_finite_differences(mixed_probes):
     rng = np.random.default_rng(2)
-    problem = training._Problem(mixed_probes, rng.lognormal(7, 1, 300), np.arange(300))
+    problem = training._LeastSquares(mixed_probes, rng.lognormal(7, 1, 300), np.arange(300))
     vector = problem.start()
     steps = 1e-3 * np.eye(len(vector))
     slopes = [(problem.residuals(vector - s) - problem.residuals(vector + s)) / 2e-3 for s in steps]

@@ -6,7 +6,7 @@ import support
 from benchmarks.real import read_cohort
 from cnvlib import ArrayData, InputError, normalize
 from cnvlib.errors import LeftOutWarning
-from cnvlib.normalize import fitting, markers, prior
+from cnvlib.normalize import fitting, mixtures
 
 X, Y, LOCUS = slice(1500, 1900), slice(1900, 1950), slice(600, 620)
 
@@ -218,11 +218,11 @@ def test_fits_equal_their_slow_twins(backend):
 
 def test_the_likeliest_start_wins():
     data = normalize.scale_arrays(cohort()[0])
-    usual = prior.learn(fitting._survey(data, slice(0, 60), data.autosomal))
+    usual = mixtures.learn_prior(fitting._survey(data, slice(0, 60), data.autosomal))
     # One cluster, nearer the usual AB than AA: nobody is heterozygous, or everybody would be.
     b = np.random.default_rng(3).normal(0.36, 0.015, (60, 1)).astype(np.float32)
-    cells = markers.Cells(1 - b, b, np.array([True]), np.zeros(60, np.uint8))
-    assert markers.fit_centres(cells, usual).pfb[0] < 0.05
+    cells = mixtures.Cells(1 - b, b, np.array([True]), np.zeros(60, np.uint8))
+    assert mixtures.fit_centres(cells, usual).pfb[0] < 0.05
 
 
 def test_illumina_intensities_give_the_vendors_ratios(shared):
