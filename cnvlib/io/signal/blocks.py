@@ -3,21 +3,11 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Protocol
 
 import pyarrow as pa
 
 from cnvlib._core.tiles import Floats
-from cnvlib.io._text.fields import CHROM, INTEGER, LABEL, MARKER, POSITION, TEXT
-from cnvlib.io._text.table import Table
-
-# The headings of each variable, as `key` spells them.
-HEADINGS = {
-    "lrr": ("logrratio", "lrr", "log2ratio", "logr", "logratio", "l2r"),
-    "baf": ("ballelefreq", "ballelefrequency", "baf"),
-    "allele_a": ("x",),
-    "allele_b": ("y",),
-}
 
 
 @dataclass(frozen=True)
@@ -42,13 +32,6 @@ class Layout(Protocol):
 
     def blocks(self, coordinates: bool) -> Iterator[Block]:
         """Yield the whole file. Without `coordinates`, chromosome and position may be skipped."""
-
-
-def marker_columns(table: Table, coordinates: bool) -> dict[str, Any]:
-    """Return the columns of a table that describe its markers."""
-    columns = table.columns(chrom=(CHROM, LABEL), pos=(POSITION, INTEGER))
-    name = {"name": (table.require(MARKER, "Name"), TEXT)}
-    return name | columns if coordinates and len(columns) == 2 else name
 
 
 def chosen_variables(found: set[str]) -> list[str]:

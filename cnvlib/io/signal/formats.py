@@ -15,11 +15,18 @@ from cnvlib.io._text.header import find_table
 from cnvlib.io._text.lines import UnrecognisedError
 from cnvlib.io.affymetrix import calvin
 from cnvlib.io.affymetrix.chp import Chp
-from cnvlib.io.signal import bcf, biobank, vcf
-from cnvlib.io.signal.apt import PROBESET, Summary
-from cnvlib.io.signal.blocks import HEADINGS, Layout
-from cnvlib.io.signal.data_table import DataTable, parse_heading
-from cnvlib.io.signal.final_report import FinalReport
+from cnvlib.io.signal import bcf, vcf
+from cnvlib.io.signal.blocks import Layout
+from cnvlib.io.signal.text import (
+    HEADINGS,
+    PROBESET,
+    DataTable,
+    FinalReport,
+    Matrix,
+    Summary,
+    is_row,
+    parse_heading,
+)
 
 _EXPECTED = "a header with the columns 'Name' (or 'SNP Name') and 'Log R Ratio'"
 _PLAIN_HEADINGS = {heading for headings in HEADINGS.values() for heading in headings}
@@ -75,9 +82,9 @@ def recognise(path: Path, markers: pd.DataFrame | None, samples: pd.DataFrame | 
         return bcf.Bcf(path)
     if start.startswith(calvin.MAGIC):
         return Chp(path)
-    table = find_table(path, _EXPECTED, _is_header, biobank.is_row)
+    table = find_table(path, _EXPECTED, _is_header, is_row)
     if not table.header:
-        return biobank.Matrix.labelled(table, markers, samples)
+        return Matrix.labelled(table, markers, samples)
     if not any(map(parse_heading, table.header)):
         if table.find(PROBESET) is None:
             table.require(HEADINGS["lrr"], "Log R Ratio")
@@ -88,7 +95,7 @@ def recognise(path: Path, markers: pd.DataFrame | None, samples: pd.DataFrame | 
 
 
 def _is_header(fields: list[str]) -> bool:
-    if len(fields) < 2 or biobank.is_row(fields):
+    if len(fields) < 2 or is_row(fields):
         return False
     found = {parsed[1] for parsed in map(parse_heading, fields) if parsed}
     if found & {"lrr", "baf"}:

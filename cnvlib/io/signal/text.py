@@ -1,0 +1,244 @@
+"""Signal in delimited text: wide and long tables, APT's summaries and UK Biobank's matrices."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from cnvlib import genome
+from cnvlib._core import tables
+from cnvlib.errors import InputError, some
+from cnvlib.io._text.fields import (
+    CHROM,
+    FLOAT,
+    INTEGER,
+    LABEL,
+    MARKER,
+    MISSING,
+    POSITION,
+    SAMPLE,
+    TEXT,
+    stacked,
+)
+from cnvlib.io._text.lines import UnrecognisedError
+from cnvlib.io._text.table import Table
+from cnvlib.io.signal.blocks import Block, chosen_variables, stem
+
+# The headings of each variable, as `key` spells them.
+HEADINGS = {
+    "lrr": ("logrratio", "lrr", "log2ratio", "logr", "logratio", "l2r"),
+    "baf": ("ballelefreq", "ballelefrequency", "baf"),
+    "allele_a": ("x",),
+    "allele_b": ("y",),
+}
+PROBESET = ("probesetid",)
+_VALUE = re.compile(r"(?i)-?(\d+([.,]\d*)?(e[-+]?\d+)?|inf(inity)?)|nan?")
+# 22431 and 22437 are the Biobank's numbers for the two fields.
+_NAMES = {"lrr": r"l2r|lrr|22431", "baf": r"baf|22437"}
+_CHROMOSOME = re.compile(r"(?i)(?:chr|(?<![a-z])c)_?(\d+|XY|X|Y|MT)(?![a-z\d])")
+
+
+def _pattern(name: str) -> str:
+    return "|".join(r"[\W_]*".join(heading) for heading in HEADINGS[name])
+
+
+_HEADING = re.compile(
+    r"(?is)(?:(?P<sample>.*?)[._ :])??(?:"
+    + "|".join(f"(?P<{name}>{_pattern(name)})" for name in HEADINGS)
+    + ")"
+)
+
+
+def parse_heading(heading: str) -> tuple[str, str] | None:
+    """Return the sample (empty if there is no prefix) and the variable that a heading names."""
+    match = _HEADING.fullmatch(heading) if len(heading) < 1000 else None
+    return ((match["sample"] or "").strip(), str(match.lastgroup)) if match else None
+
+
+def marker_columns(table: Table, coordinates: bool) -> dict[str, Any]:
+    """Return the columns of a table that describe its markers."""
+    columns = table.columns(chrom=(CHROM, LABEL), pos=(POSITION, INTEGER))
+    name = {"name": (table.require(MARKER, "Name"), TEXT)}
+    return name | columns if coordinates and len(columns) == 2 else name
+
+
+@dataclass(frozen=True)
+class TableReader:
+    """What the readers of one text file share."""
+
+    table: Table
+
+    @property
+    def path(self) -> Path:
+        return self.table.path
+
+
+@dataclass(frozen=True)
+class DataTable(TableReader):
+    """A table with the columns ``ID.Log R Ratio`` and ``ID.B Allele Freq`` for each sample."""
+
+    def blocks(self, coordinates: bool) -> Iterator[Block]:
+        """Yield each range of markers, for all the samples that have the same variables."""
+        places = self._places()
+        described = marker_columns(self.table, coordinates)
+        groups: dict[tuple[str, ...], list[str]] = {}
+        for sample, found in places.items():
+            groups.setdefault(tuple(found), []).append(sample)
+        numeric = {str(i): (i, FLOAT) for found in places.values() for i in found.values()}
+        for batch in self.table.batches(described | numeric, filled=["name"]):
+            by_name = dict(zip(batch.column_names, batch.columns, strict=True))
+            for variables, samples in groups.items():
+                values = {
+                    name: stacked([by_name[str(places[sample][name])] for sample in samples])
+                    for name in variables
+                }
+                yield Block(batch.select(list(described)), pa.array(samples, TEXT), values)
+
+    def _places(self) -> dict[str, dict[str, int]]:
+        """Return, for each sample, the column of each variable to read."""
+        places: dict[str, dict[str, int]] = {}
+        for index, heading in enumerate(self.table.header):
+            if parsed := parse_heading(heading):
+                sample, name = parsed[0] or stem(self.path), parsed[1]
+                if places.setdefault(sample, {}).setdefault(name, index) != index:
+                    raise InputError(
+                        f"{self.path}: the sample {sample!r} occurs twice, in columns "
+                        f"{places[sample][name] + 1} and {index + 1}. Rename or remove one."
+                    )
+        names = chosen_variables({name for found in places.values() for name in found})
+        if not names:
+            self.table.require(HEADINGS["lrr"], "Log R Ratio")
+        chosen = {s: {n: found[n] for n in names if n in found} for s, found in places.items()}
+        if lacking := [s for s, found in chosen.items() if found and names[0] not in found]:
+            heading = "Log R Ratio" if names[0] == "lrr" else "X"
+            raise InputError(f"{self.path}: there is no column {heading!r} for {some(lacking)}.")
+        return {sample: found for sample, found in chosen.items() if found}
+
+
+@dataclass(frozen=True)
+class FinalReport(TableReader):
+    """A long table. Without a column of samples it holds one, named after the file."""
+
+    def blocks(self, coordinates: bool) -> Iterator[Block]:
+        """Yield the rows as they come."""
+        found = self.table.columns(**{name: (keys, FLOAT) for name, keys in HEADINGS.items()})
+        names = chosen_variables(set(found))
+        if not names:
+            self.table.require(HEADINGS["lrr"], "Log R Ratio")
+        described = marker_columns(self.table, coordinates)
+        sample = self.table.columns(sample=(SAMPLE, TEXT))
+        columns = described | sample | {name: found[name] for name in names}
+        for batch in self.table.batches(columns, filled=["name", *sample]):
+            values = {name: stacked([batch[name]]) for name in names}
+            if sample:
+                flat = {name: array[0] for name, array in values.items()}
+                yield Block(batch.select(list(described)), batch["sample"], flat)
+            else:
+                yield Block(batch.select(list(described)), pa.array([stem(self.path)]), values)
+
+
+@dataclass(frozen=True)
+class Summary(TableReader):
+    """Rows ``NAME-A`` and ``NAME-B``; an intensity-only marker has ``NAME`` or only ``NAME-A``."""
+
+    def blocks(self, coordinates: bool) -> Iterator[Block]:
+        """Yield the A rows and the B rows of each piece of the file, on a linear scale."""
+        table, name = self.table, self.table.require(PROBESET, "probeset_id")
+        arrays = [i for i, key in enumerate(table.keys) if key and i != name and self._numeric(i)]
+        if not arrays:
+            raise UnrecognisedError(f"{self.path}: no column beside 'probeset_id' holds numbers.")
+        samples = pa.array([table.header[index] for index in arrays], TEXT)
+        columns = {"name": (name, TEXT)} | {str(index): (index, FLOAT) for index in arrays}
+        logarithms = None
+        for batch in table.batches(columns, filled=["name"]):
+            names, values = batch["name"], stacked(batch.columns[1:])
+            is_a, is_b = (np.asarray(pc.ends_with(names, suffix)) for suffix in ("-A", "-B"))
+            if logarithms is None:
+                self._require_summary(names, is_a | is_b)
+                logarithms = self._in_logarithms(values)
+            values = np.exp2(values) if logarithms else values
+            bare = pc.if_else(is_a | is_b, pc.utf8_slice_codeunits(names, 0, -2), names)
+            for variable, rows in (("allele_a", ~is_b), ("allele_b", is_b)):
+                markers = pa.table({"name": bare.filter(rows)})
+                yield Block(markers, samples, {variable: values.compress(rows, axis=1)})
+
+    def _numeric(self, column: int) -> bool:
+        """Tell an array from a column of remarks, by its first rows."""
+        cells = {row[column] for row in self.table.rows if column < len(row)} - {*MISSING, "NaN"}
+        return not cells or any(re.match(r"[-+.]?\d", cell) for cell in cells)
+
+    def _in_logarithms(self, values: np.ndarray) -> bool:
+        if stated := re.search(r"quantification-scale=(\w+)", "\n".join(self.table.preamble)):
+            return stated[1].lower() == "log2"
+        # A scanner's 16 bits end at 16 in log2, and its background alone is above 20 otherwise.
+        finite = values[np.isfinite(values)]
+        return bool(len(finite) and finite.max() < 20 and finite.mean() > 6)
+
+    def _require_summary(self, names: pa.ChunkedArray, suffixed: np.ndarray) -> None:
+        """Refuse APT's tables of calls and confidences, which have the same header."""
+        first = names[0].as_py()
+        if not suffixed.any() and not first.startswith(tables.INTENSITY_ONLY_PREFIXES):
+            raise UnrecognisedError(
+                f"{self.path}: expected allele summaries, in rows NAME-A and NAME-B; found "
+                f"{some(names[:3].to_pylist())}. Run APT with --summaries."
+            )
+
+
+def is_row(fields: list[str]) -> bool:
+    """Tell whether a line is numbers alone."""
+    return all(map(_VALUE.fullmatch, fields[:100]))
+
+
+@dataclass(frozen=True)
+class Matrix(TableReader):
+    """One variable for all samples, on one chromosome or on all."""
+
+    variable: str
+    markers: pa.Array
+    samples: pa.Array
+
+    @classmethod
+    def labelled(
+        cls, table: Table, markers: pd.DataFrame | None, samples: pd.DataFrame | None
+    ) -> Self:
+        """Name a matrix's rows and columns after the user's tables, by their order."""
+        path = table.path
+        named = [n for n, pattern in _NAMES.items() if re.search(pattern, path.name.lower())]
+        if len(named) != 1 or markers is None or samples is None:
+            raise UnrecognisedError(
+                f"{path}: numbers without a header. To read it as a matrix of UK Biobank's, have "
+                "'l2r' or 'baf' in its name, and pass its .bim as markers= and .fam as samples=."
+            )
+        ids = tables.with_names(samples, "sample", "sample")["sample"]
+        if len(ids) != table.width:
+            raise InputError(
+                f"{path}, line {len(table.preamble) + 1}: there are {table.width:,} columns, but "
+                f"{len(ids):,} samples. Pass the .fam that came with the matrix, unchanged."
+            )
+        names = markers["name"]
+        if (match := _CHROMOSOME.search(path.name)) and "chrom" in markers:
+            chrom, species = genome.code_chromosomes(markers["chrom"])
+            names = names[chrom == genome.name_chromosomes([match[1]], species)[0][0]]
+        return cls(
+            table, named[0], pa.array(names.to_numpy(), TEXT), pa.array(ids.to_numpy(), TEXT)
+        )
+
+    def blocks(self, coordinates: bool) -> Iterator[Block]:
+        """Yield runs of rows."""
+        count = 0
+        for values in self.table.matrices():
+            names = self.markers[count : count + values.shape[1]]
+            count += values.shape[1]
+            if count <= len(self.markers):
+                yield Block(pa.table({"name": names}), self.samples, {self.variable: values})
+        if count != len(self.markers):
+            raise InputError(
+                f"{self.path}: there are {count:,} rows, but {len(self.markers):,} markers in the "
+                "table. The file is truncated, or the .bim is not its own."
+            )
