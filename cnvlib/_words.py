@@ -11,3 +11,13 @@ CASE = frozenset({"case", "cases", "affected", "patient", "disease", "diseased"}
 CASE |= {"yes", "y", "true", "t"}
 CONTROL = frozenset({"control", "controls", "ctrl", "unaffected", "healthy", "normal"})
 CONTROL |= {"no", "n", "false", "f"}
+
+
+def status_coding(levels: set[float]) -> str | None:
+    """Return how a status with these `levels`, among 0, 1 and 2, is coded: "0/1" or "1/2".
+
+    With both 0 and 2 it is None: the 0 may be a control, or PLINK's code for unknown.
+    """
+    if 2 not in levels:
+        return "0/1"
+    return None if 0 in levels else "1/2"

@@ -1,6 +1,6 @@
 """Affymetrix's copy-number results, CYCHP and CNCHP: the log2 ratios of one array."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,8 +9,8 @@ import pyarrow as pa
 
 from cnvlib.errors import InputError, some
 from cnvlib.io._text.fields import LABEL, TEXT
-from cnvlib.io.affymetrix.calvin import read_calvin
-from cnvlib.io.signal.blocks import Block, stem
+from cnvlib.io.affymetrix.calvin import MAGIC, read_calvin
+from cnvlib.io.signal.blocks import Annotations, Block, stem
 
 _GROUPS = ("ProbeSets", "MultiData")
 _CODES = {24: "X", 25: "Y", 26: "MT", 255: "0"}
@@ -21,6 +21,10 @@ class Chp:
     """A Calvin file with a data set ``CopyNumber``."""
 
     path: Path
+
+    @property
+    def paths(self) -> tuple[Path, ...]:
+        return (self.path,)
 
     def blocks(self, coordinates: bool) -> Iterator[Block]:
         """Yield the file as one block."""
@@ -47,3 +51,8 @@ class Chp:
         build = file.header.parameters.get("affymetrix-algorithm-param-genome-version")
         sample = pa.array([stem(self.path)], TEXT)
         yield Block(pa.table(markers), sample, {"lrr": lrr[None]}, build=str(build or "") or None)
+
+
+def recognise(files: Mapping[Path, bytes], _: Annotations) -> list[Chp]:
+    """Return a reader for each file of this format."""
+    return [Chp(path) for path, head in files.items() if head.startswith(MAGIC)]

@@ -5,7 +5,7 @@ import re
 import numpy as np
 import pandas as pd
 
-from cnvlib._words import CASE, CONTROL, NO_STATUS
+from cnvlib._words import CASE, CONTROL, NO_STATUS, status_coding
 from cnvlib.errors import InputError, some
 
 CODINGS = ("0/1", "1/2", "as is")
@@ -44,14 +44,16 @@ def code_status(column: pd.Series, place: str, coding: str | None, kind: str) ->
 
 
 def _infer(found: set[float], place: str, kind: str) -> str:
-    if kind == "fam":
-        doubtful, other = found == {0, 1}, "control and case"
-    else:
-        doubtful, other = found == {0, 1, 2} and kind == "table", "three levels"
-    if doubtful or (found == {0, 2} and kind == "table"):
+    coding = status_coding(found)
+    if kind == "fam":  # where 0 should mean unknown, but people also write it for controls
+        coding = None if found == {0, 1} else "1/2"
+    elif kind == "plink":
+        coding = coding or "1/2"
+    if coding is None:
+        other = "three levels" if len(found) == 3 else "control and case"
         raise InputError(
             f"{place}: the values {some(f'{value:g}' for value in sorted(found))} may be PLINK's "
             f"(0 unknown, 1 control, 2 case) or {other}. Write 'case' and 'control', or pass "
             f"io.read_samples(path, coding=...) with one of {some(CODINGS)}."
         )
-    return "1/2" if 2 in found or kind == "fam" else "0/1"
+    return coding

@@ -16,7 +16,15 @@ from cnvlib.io._text.fields import key
 from cnvlib.io.annotations.sheets import read_samples
 from cnvlib.io.signal.blocks import stem
 
-_ID_PARTS = {"sample", "file", "samplename", "family", "sentrixbarcodea", "sentrixpositiona"}
+# Pairs of columns, as `key` spells them, that make an id when joined by an underscore.
+_CHIP_PLACES = (
+    ("sentrixbarcodea", "sentrixpositiona"),
+    ("sentrixbarcode", "sentrixposition"),
+    ("sentrixid", "sentrixposition"),
+    ("barcode", "position"),
+)
+_ID_PARTS = {"sample", "file", "samplename", "family"}.union(*_CHIP_PLACES)
+_ROUNDED = r"(?i)\d([.,]\d+)?e\+\d+"
 
 
 class Sheet(NamedTuple):
@@ -44,6 +52,8 @@ def match_samples(found: pd.DataFrame, given: Sheet | None) -> tuple[pd.DataFram
             f"{label}: the sample {some(sheet['sample'][twice].unique())} occurs twice."
         )
     rows = sample_rows(found, sheet)
+    if (rows < 0).any():
+        _refuse_rounded_barcodes(sheet, label)
     unlisted, unused = found["sample"][rows < 0], sheet["sample"].drop(rows[rows >= 0])
     if len(unlisted) == len(found):
         raise InputError(
@@ -57,6 +67,8 @@ def match_samples(found: pd.DataFrame, given: Sheet | None) -> tuple[pd.DataFram
     if notes := [f"{len(ids):,} {side}: {some(ids)}" for side, ids in sides.items() if len(ids)]:
         warnings.warn(f"Unmatched samples. {'; '.join(notes)}.", LeftOutWarning, stacklevel=4)
     joined = sheet.reindex(rows).reset_index(drop=True)
+    if "barcode" in found:  # a scan has no name but the one that the sheet gives it
+        found = found.assign(sample=joined["sample"].fillna(found["sample"]))
     for name in found.columns.intersection(joined.columns):
         theirs = joined.pop(name)
         if not (theirs.isna() | (theirs == found[name])).all():
@@ -65,7 +77,32 @@ def match_samples(found: pd.DataFrame, given: Sheet | None) -> tuple[pd.DataFram
     return pd.concat([found, joined], axis=1), Counter(counts)
 
 
+def _refuse_rounded_barcodes(sheet: pd.DataFrame, label: str) -> None:
+    for name in sheet:
+        if key(str(name)) in dict(_CHIP_PLACES):
+            barcodes = sheet[name].dropna().astype(str)
+            if (rounded := barcodes.str.fullmatch(_ROUNDED)).any():
+                raise InputError(
+                    f"{label}, column {name!r}: a spreadsheet has rounded the barcode "
+                    f"{barcodes[rounded].iloc[0]!r}. Enter the barcodes again, as text."
+                )
+
+
 def sample_rows(found: pd.DataFrame, sheet: pd.DataFrame) -> NDArray[np.intp]:
+    """Return the sheet's row for each sample, or -1.
+
+    Where both sides know the place on the chip it decides, as files are renamed and misnamed.
+    """
+    ours, theirs = _chip_places(found), _chip_places(sheet)
+    rows = _rows(ours, theirs)
+    if (rows >= 0).all():
+        return rows
+    named = _rows_by_name(found, sheet)
+    elsewhere = ours.notna().to_numpy() & theirs.reindex(named).notna().to_numpy()
+    return np.where((rows >= 0) | elsewhere | np.isin(named, rows), rows, named)
+
+
+def _rows_by_name(found: pd.DataFrame, sheet: pd.DataFrame) -> NDArray[np.intp]:
     """Return the sheet's row for each sample, or -1, by the kind of id that matches the most."""
     best = np.full(len(found), -1)
     for ours in _our_ids(found):
@@ -89,6 +126,24 @@ def _our_ids(found: pd.DataFrame) -> Iterator[pd.Series]:
     yield found["file"]
     yield found["file"].str.replace(r"\.(gz|bz2|xz|zst)$", "", regex=True)
     yield found["file"].map(stem)
+    if "sample_name" in found:
+        yield found["sample_name"]
+
+
+def _id_parts(table: pd.DataFrame) -> dict[str, pd.Series]:
+    """Return, as text, the columns that ids are made of."""
+    columns = {key(str(name)): table[name] for name in table if key(str(name)) in _ID_PARTS}
+    # With a gap in it, pandas holds a column of barcodes as floats.
+    return {name: column.dropna().convert_dtypes().astype(str) for name, column in columns.items()}
+
+
+def _chip_places(table: pd.DataFrame) -> pd.Series:
+    """Return each row's BARCODE_POSITION, if it has one."""
+    text = _id_parts(table)
+    for barcode, position in _CHIP_PLACES:
+        if barcode in text and position in text and len(text[barcode]) and len(text[position]):
+            return (text[barcode] + "_" + text[position].str.upper()).reindex(table.index)
+    return pd.Series(None, table.index, object)
 
 
 def _sheet_ids(sheet: pd.DataFrame) -> Iterator[pd.Series]:
@@ -96,15 +151,15 @@ def _sheet_ids(sheet: pd.DataFrame) -> Iterator[pd.Series]:
     yield ids
     yield _without_cel(ids)
     yield _without_folder(ids)
-    text = {key(str(n)): sheet[n].dropna().astype(str) for n in sheet if key(str(n)) in _ID_PARTS}
+    text = _id_parts(sheet)
     if "file" in text:
         yield _without_folder(text["file"])
         yield text["file"].map(stem)
     if "samplename" in text:
         yield text["samplename"]
-    for first, second in (("sentrixbarcodea", "sentrixpositiona"), ("family", "sample")):
-        if first in text and second in text:
-            yield text[first] + "_" + text[second]
+    yield _chip_places(sheet)
+    if "family" in text:
+        yield text["family"] + "_" + text["sample"]
     # What R makes of an id in a heading.
     yield ids.str.replace(r"[^\w.]", ".", regex=True).str.replace(r"^(\d)", r"X\1", regex=True)
 

@@ -45,7 +45,7 @@ _KNOWN = {
     "father": ("father", "pat", "fatherid", "paternalid", "sire", "dad"),
     "mother": ("mother", "mat", "motherid", "maternalid", "dam", "mum", "mom"),
 }
-_TEXT_KEYS = {*_ID, *_FILE, "sentrixbarcodea", "sentrixid"}
+_TEXT_KEYS = {*_ID, *_FILE, "sentrixbarcodea", "sentrixbarcode", "sentrixid", "barcode"}
 _FAM = ["FID", "IID", "father", "mother", "sex"]
 _FAM_ROW = re.compile(r"(?i)([^\t]+\t){4}([012MF]|-9|NA)\t([-\d.,e]+|NA|case|control)")
 _ANY_FAM_ROW = re.compile(r"([^\t]+\t){5}[^\t]+")

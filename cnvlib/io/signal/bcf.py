@@ -1,6 +1,6 @@
 """BCF, the binary form of VCF, by way of htslib."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
@@ -12,7 +12,7 @@ import pyarrow as pa
 from cnvlib.errors import InputError
 from cnvlib.io._text.fields import INTEGER, LABEL, TEXT
 from cnvlib.io.signal import vcf
-from cnvlib.io.signal.blocks import Block
+from cnvlib.io.signal.blocks import Annotations, Block
 
 MAGIC = b"BCF\x02"
 
@@ -25,6 +25,10 @@ class Bcf:
     """A record for each marker. Records that fail FILTER are left out."""
 
     path: Path
+
+    @property
+    def paths(self) -> tuple[Path, ...]:
+        return (self.path,)
 
     def blocks(self, coordinates: bool) -> Iterator[Block]:
         """Yield runs of records, for all samples."""
@@ -70,3 +74,8 @@ class Bcf:
             raise InputError(
                 f"{self.path}, record {count + 1:,}: truncated or corrupt ({error})."
             ) from error
+
+
+def recognise(files: Mapping[Path, bytes], _: Annotations) -> list[Bcf]:
+    """Return a reader for each file of this format."""
+    return [Bcf(path) for path, head in files.items() if head.startswith(MAGIC)]

@@ -1,20 +1,36 @@
-"""What a reader of signal hands over: blocks of values, with the names of their two sides."""
+"""What a signal format implements: a recogniser, which makes readers, which yield blocks.
 
-from collections.abc import Iterator, Mapping
+A new format is a module with a `Recogniser`, and its line in `formats.FORMATS`.
+"""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Protocol
+from typing import Any, Protocol, TypeAlias
 
+import pandas as pd
 import pyarrow as pa
 
 from cnvlib._core.tiles import Floats
+from cnvlib.errors import InputError
+
+
+@dataclass(frozen=True)
+class Annotations:
+    """What the user passed beside the signal: the loaded tables, and the files of the chip."""
+
+    markers: pd.DataFrame | None = None
+    samples: pd.DataFrame | None = None
+    marker_files: tuple[Path, ...] = ()
+    clusters: Path | None = None
 
 
 @dataclass(frozen=True)
 class Block:
-    """Part of a file. `markers` has `name`, and perhaps `chrom` and `pos`.
+    """Part of a file. `markers` has `name`, and perhaps `chrom`, `pos` and `polymorphic`.
 
     Values are sample x marker; or, in a long table, flat, with one sample and marker for each.
+    `sample_columns` hold a value for each of `samples`, and become variables of the data.
     """
 
     markers: pa.Table
@@ -22,16 +38,29 @@ class Block:
     values: Mapping[str, Floats]
     left_out: Mapping[str, int] = field(default_factory=dict)
     build: str | None = None
+    sample_columns: Mapping[str, Sequence[Any]] = field(default_factory=dict)
 
 
-class Layout(Protocol):
-    """One file of signal, recognised but not yet read. It is picklable."""
+class Reader(Protocol):
+    """One file of signal, or a few that belong together, recognised but not yet read.
+
+    It is picklable. If it has a method ``finish(data, n_threads)``, the gathered data goes through
+    that once.
+    """
 
     @property
-    def path(self) -> Path: ...
+    def paths(self) -> tuple[Path, ...]: ...
 
     def blocks(self, coordinates: bool) -> Iterator[Block]:
-        """Yield the whole file. Without `coordinates`, chromosome and position may be skipped."""
+        """Yield all the signal. Without `coordinates`, chromosome and position may be skipped."""
+
+
+# It gets the files that no other has claimed, each with its first bytes, decompressed.
+Recogniser: TypeAlias = Callable[[Mapping[Path, bytes], Annotations], Iterable[Reader]]
+
+
+class UnusableArrayError(InputError):
+    """Raised by a reader, before its first block, to have its array left out and named."""
 
 
 def chosen_variables(found: set[str]) -> list[str]:

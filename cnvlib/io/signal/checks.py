@@ -8,7 +8,7 @@ import numpy as np
 
 from cnvlib.errors import CnvlibWarning, InputError, LeftOutWarning, some
 from cnvlib.io._text.table import Table
-from cnvlib.io.signal.blocks import Layout
+from cnvlib.io.signal.blocks import Reader
 from cnvlib.io.signal.gather import Census, Cohort
 
 MAX_CELLS_PER_VALUE = 100
@@ -24,12 +24,12 @@ def require_shared_markers(cohort: Cohort) -> None:
         )
 
 
-def check(cohort: Cohort, census: Mapping[str, Census], layouts: Sequence[Layout]) -> Counter[str]:
+def check(cohort: Cohort, census: Mapping[str, Census], readers: Sequence[Reader]) -> Counter[str]:
     """Refuse repeated samples and truncated files, warn of gaps, and count repeated names."""
     filled = set(cohort.files_with(slice(None)))
     if empty := [path for file, path in enumerate(cohort.files) if file not in filled]:
         raise InputError(f"{empty[0]}: there are no rows below the header. Is it truncated?")
-    if "lrr" in census and "allele_a" in census:
+    if "lrr" in census and "allele_a" in census and not census["lrr"].rows.all():
         raise InputError(
             f"Some of {some(path.name for path in cohort.files)} hold LRR, and others only allele "
             "intensities. Read the two kinds separately."
@@ -40,7 +40,7 @@ def check(cohort: Cohort, census: Mapping[str, Census], layouts: Sequence[Layout
     for counted in census.values():
         _refuse_repeated_samples(cohort, counted)
     short = np.flatnonzero(main.distinct < main.seen.sum())
-    _check_endings(cohort, short, layouts)
+    _check_endings(cohort, short, readers)
     if len(short):
         names = cohort.samples.array.take(short).to_pylist()
         warnings.warn(
@@ -62,12 +62,12 @@ def _refuse_repeated_samples(cohort: Cohort, counted: Census) -> None:
         )
 
 
-def _check_endings(cohort: Cohort, short: np.ndarray, layouts: Sequence[Layout]) -> None:
+def _check_endings(cohort: Cohort, short: np.ndarray, readers: Sequence[Reader]) -> None:
     """A row that is cut short may still parse, so a text file's end is weighed with its gaps."""
     lacking = set(cohort.files_with(short))
-    only_last = short.tolist() == [len(cohort.samples) - 1] and len(layouts) == 1
-    for file, layout in enumerate(layouts):
-        if not isinstance(table := getattr(layout, "table", None), Table):
+    only_last = short.tolist() == [len(cohort.samples) - 1] and len(readers) == 1
+    for file, reader in enumerate(readers):
+        if not isinstance(table := getattr(reader, "table", None), Table):
             continue
         ended = table.ends_with_line()
         # GenomeStudio writes every marker for every sample.
@@ -77,6 +77,6 @@ def _check_endings(cohort: Cohort, short: np.ndarray, layouts: Sequence[Layout])
                 f"{table.path}: truncated at its last line: a sample there lacks markers that "
                 "others have. Copy the file again."
             )
-        if not ended and len(layouts) == 1:
+        if not ended and len(readers) == 1:
             message = f"{table.path}: the last line has no ending, so the file may be truncated."
             warnings.warn(message, CnvlibWarning, stacklevel=4)

@@ -1,65 +1,115 @@
-"""From what the user points at to signal files, each with its layout recognised."""
+"""From what the user points at to readers of signal files."""
 
 import glob
+import re
 import warnings
-from collections.abc import Collection, Iterable
+from collections import Counter
+from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
-
-import pandas as pd
 
 from cnvlib._core.fitted import FilePath, as_paths
 from cnvlib.errors import InputError, LeftOutWarning, some
 from cnvlib.io._text import compression
-from cnvlib.io._text.fields import CHROM, MARKER, SAMPLE, key
-from cnvlib.io._text.header import find_table
-from cnvlib.io._text.lines import UnrecognisedError
-from cnvlib.io.affymetrix import calvin
-from cnvlib.io.affymetrix.chp import Chp
-from cnvlib.io.signal import bcf, vcf
-from cnvlib.io.signal.blocks import Layout
-from cnvlib.io.signal.text import (
-    HEADINGS,
-    PROBESET,
-    DataTable,
-    FinalReport,
-    Matrix,
-    Summary,
-    is_row,
-    parse_heading,
-)
+from cnvlib.io.affymetrix import chp
+from cnvlib.io.signal import bcf, text, vcf
+from cnvlib.io.signal.blocks import Annotations, Reader, Recogniser
 
-_EXPECTED = "a header with the columns 'Name' (or 'SNP Name') and 'Log R Ratio'"
-_PLAIN_HEADINGS = {heading for headings in HEADINGS.values() for heading in headings}
+# Text comes last, as it alone cannot be told by its first bytes.
+FORMATS: list[Recogniser] = [
+    vcf.recognise,
+    bcf.recognise,
+    chp.recognise,
+    text.recognise,
+]
+
+_MAGIC_BYTES = 64
+# What Illumina's scanners write beside the IDAT files.
+_SCANNER_FILES = re.compile(r"(?i).*(\.(sdf|xml|jpg|tiff?|locs|cfg|dmap)|_qc\.txt)|Metrics\.txt")
 
 
-def find_layouts(
-    paths: FilePath | Iterable[FilePath],
-    ignored: Collection[Path],
-    markers: pd.DataFrame | None,
-    samples: pd.DataFrame | None,
-) -> tuple[list[Layout], list[Path]]:
-    """Return the signal files, and the files of folders that were passed over as other kinds."""
-    layouts, others = [], []
+def find_readers(
+    paths: FilePath | Iterable[FilePath], given: Annotations, ignored: Collection[Path]
+) -> tuple[list[Reader], list[Path]]:
+    """Return the readers, in the order of the files, and the files of folders without signal.
+
+    `ignored` files are not looked at unless they are named in full.
+    """
+    upper: list[Path] = []
+    nested: list[Path] = []
+    named: set[Path] = set()
     for path in as_paths(paths):
-        for file in expand(path):
-            if file != path and file.resolve() in ignored:
-                continue
-            try:
-                layouts.append(recognise(file, markers, samples))
-            except UnrecognisedError:
-                if not path.is_dir():
-                    raise
-                others.append(file)
+        files = _files_below(path) if path.is_dir() else expand(path)
+        files = [file for file in files if file == path or file.resolve() not in ignored]
+        if path.is_dir():
+            upper += [file for file in files if file.parent == path]
+            nested += [file for file in files if file.parent != path]
+        else:
+            upper += files
+            named.update(files)
+    if twice := [file for file, count in Counter(upper).items() if count > 1]:
+        raise InputError(f"{twice[0]} is listed twice.")
+    readers = _readers(upper, nested, given)
+    claimed = {path for reader in readers for path in reader.paths}
+    others = [file for file in (*upper, *nested) if file not in claimed]
+    for file in filter(named.__contains__, others):
+        text.reader_of(file, given)  # says why it is no signal
     names = some(file.name for file in others)
-    if not layouts:
-        among = f" among {names} in {others[0].parent}: expected {_EXPECTED}" if others else ""
+    if not readers:
+        among = f" among {names} in {others[0].parent}: expected {text.EXPECTED}" if others else ""
         raise InputError(f"There is no signal file{among or ' to read'}.")
     if others:
         warnings.warn(f"Passed over, as they hold no signal: {names}.", LeftOutWarning, 3)
-    return layouts, others
+    order = {file: place for place, file in enumerate((*upper, *nested))}
+    return sorted(readers, key=lambda reader: order[reader.paths[0]]), others
+
+
+def _readers(upper: list[Path], nested: list[Path], given: Annotations) -> list[Reader]:
+    """Where a folder has signal of its own, its subfolders may add only more of that format.
+
+    So a Final Report is not read together with the scans that it was made from.
+    """
+    heads = {file: compression.head(file, _MAGIC_BYTES) for file in upper}
+    formats: Sequence[Recogniser] = FORMATS
+    if nested:
+        if given.clusters is None:
+            formats = list(_recognised(heads, FORMATS, given)) or FORMATS
+        filled = (file for file in nested if file.stat().st_size)
+        heads |= {file: compression.head(file, _MAGIC_BYTES) for file in filled}
+    return [reader for found in _recognised(heads, formats, given).values() for reader in found]
+
+
+def _recognised(
+    heads: dict[Path, bytes], formats: Sequence[Recogniser], given: Annotations
+) -> dict[Recogniser, list[Reader]]:
+    """Return the readers of each format that has any."""
+    found = {}
+    for recognise in formats:
+        if readers := list(recognise(heads, given)):
+            found[recognise] = readers
+            claimed = {path for reader in readers for path in reader.paths}
+            heads = {file: head for file, head in heads.items() if file not in claimed}
+    return found
+
+
+def _files_below(folder: Path) -> list[Path]:
+    """Return the files of a folder and its subfolders, but for hidden ones and Zarr stores."""
+    files, waiting, seen = [], [folder], {folder.resolve()}
+    while waiting:
+        for entry in waiting.pop().iterdir():
+            if entry.name[0] == "." or _SCANNER_FILES.fullmatch(entry.name):
+                continue
+            if entry.is_file():
+                files.append(entry)
+            elif entry.is_dir() and entry.resolve() not in seen:
+                seen.add(entry.resolve())  # links may form a loop
+                waiting += [] if (entry / "zarr.json").exists() else [entry]
+    if not files:
+        raise InputError(f"{folder}: the folder has no files.")
+    return sorted(files)
 
 
 def expand(path: Path) -> list[Path]:
+    """Return the files that a path stands for: itself, a folder's own, or a glob's matches."""
     if path.is_dir():
         found = [file for file in path.iterdir() if file.is_file() and file.name[0] != "."]
     elif path.exists():
@@ -71,36 +121,3 @@ def expand(path: Path) -> list[Path]:
         problem = "the folder has no files" if path.is_dir() else "there is no such file"
         raise InputError(f"{path}: {problem}.")
     return sorted(found)
-
-
-def recognise(path: Path, markers: pd.DataFrame | None, samples: pd.DataFrame | None) -> Layout:
-    """Return a file's layout, which its content decides."""
-    start = compression.head(path)
-    if start.startswith(vcf.MAGIC):
-        return vcf.Vcf(path)
-    if start.startswith(bcf.MAGIC):
-        return bcf.Bcf(path)
-    if start.startswith(calvin.MAGIC):
-        return Chp(path)
-    table = find_table(path, _EXPECTED, _is_header, is_row)
-    if not table.header:
-        return Matrix.labelled(table, markers, samples)
-    if not any(map(parse_heading, table.header)):
-        if table.find(PROBESET) is None:
-            table.require(HEADINGS["lrr"], "Log R Ratio")
-        return Summary(table)
-    if table.find(SAMPLE) is not None and table.find(_PLAIN_HEADINGS) is not None:
-        return FinalReport(table)
-    return DataTable(table)
-
-
-def _is_header(fields: list[str]) -> bool:
-    if len(fields) < 2 or is_row(fields):
-        return False
-    found = {parsed[1] for parsed in map(parse_heading, fields) if parsed}
-    if found & {"lrr", "baf"}:
-        return True
-    keys, both = set(map(key, fields)), {"allele_a", "allele_b"} <= found
-    if not keys.isdisjoint(PROBESET) and keys.isdisjoint(CHROM):
-        return True
-    return not keys.isdisjoint(MARKER) and (both or {"snpname", "sampleid"} <= keys)

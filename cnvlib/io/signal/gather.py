@@ -40,6 +40,8 @@ class Cohort:
         self.left_out: Counter[str] = Counter()
         self.build: str | None = None
         self.flagged = np.empty(0, np.int32)
+        self.sample_columns: dict[str, dict[int, Any]] = {}
+        self._last: tuple[pa.Table | None, NDArray[np.int32]] = None, np.empty(0, np.int32)
         self._pieces: list[Piece] = []
         self._spool = spool
         self._coordinates: list[pa.Table] = []
@@ -59,10 +61,14 @@ class Cohort:
         self.build = self.build or block.build
         if not len(block.markers) or not len(block.samples):
             return
-        markers, values = self.locate(block.markers), dict(block.values)
+        if block.markers is not self._last[0]:
+            self._last = block.markers, self.locate(block.markers)
+        markers, values = self._last[1], dict(block.values)
         if "baf" in values:
             values["baf"] = self._checked_baf(values["baf"], markers)
         samples = self.samples.number(block.samples)
+        for name, column in block.sample_columns.items():
+            self.sample_columns.setdefault(name, {}).update(zip(samples, column, strict=True))
         self._pieces += pieces_of(len(self.files) - 1, samples, markers, values, self._spool)
 
     def locate(self, markers: pa.Table) -> NDArray[np.int32]:
@@ -70,8 +76,10 @@ class Cohort:
         numbers = self.markers.number(markers["name"])
         if (added := len(self.markers) - len(self._located)) > 0:
             self._located = np.r_[self._located, np.zeros(added, bool)]
+        if "polymorphic" in markers.column_names:
+            self.flagged = np.union1d(self.flagged, numbers[~np.asarray(markers["polymorphic"])])
         if "pos" in markers.column_names and (new := ~self._located[numbers]).any():
-            found = markers.drop_columns("name").append_column("number", pa.array(numbers))
+            found = markers.select(["chrom", "pos"]).append_column("number", pa.array(numbers))
             self._coordinates.append(found if new.all() else found.filter(new))
             self._located[numbers] = True
         return numbers

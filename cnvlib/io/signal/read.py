@@ -17,24 +17,26 @@ from cnvlib._core.data import ArrayData
 from cnvlib._core.display import tallied
 from cnvlib._core.fitted import FilePath
 from cnvlib.alleles import mean_baf, with_pfb
-from cnvlib.errors import LeftOutWarning
+from cnvlib.errors import InputError, LeftOutWarning, some
 from cnvlib.io.annotations import markers as marker_tables
 from cnvlib.io.annotations.sample_ids import load_sheet, match_samples
 from cnvlib.io.signal import checks
-from cnvlib.io.signal.blocks import Block, Layout
-from cnvlib.io.signal.formats import find_layouts
+from cnvlib.io.signal.blocks import Annotations, Block, Reader, UnusableArrayError
+from cnvlib.io.signal.formats import find_readers
 from cnvlib.io.signal.gather import Census, Cohort
 from cnvlib.io.signal.matching import match_markers
 from cnvlib.io.signal.pieces import Spool
 
 # Files up to this size are parsed whole, several at once; larger ones stream, one at a time.
 _WHOLE_FILE_BYTES = 1 << 26
+_USUAL_COMPRESSION = 4
 
 
 def read_signal(
     paths: FilePath | Iterable[FilePath],
     *,
     markers: marker_tables.MarkerTables | None = None,
+    clusters: FilePath | None = None,
     samples: FilePath | pd.DataFrame | None = None,
     species: str | None = None,
     build: str | None = None,
@@ -52,6 +54,8 @@ def read_signal(
     markers
         What `read_markers` takes. Its coordinates win over the files' own, and markers that it
         lacks are left out. A SNP without a PFB gets the cohort's mean BAF.
+    clusters
+        Illumina's cluster file (EGT), for IDAT and GTC files.
     samples
         A sample sheet, as a path (see `read_samples`) or a DataFrame with a column `sample`. Its
         ids may be the samples' names or their files' names.
@@ -70,14 +74,19 @@ def read_signal(
     sample has its `file`. `left_out` counts what is not in the result, by reason.
     """
     table = None if markers is None else marker_tables.load(markers)
-    sheet, ignored = load_sheet(samples), _files_among(markers, samples)
-    layouts, others = find_layouts(paths, ignored, table, sheet.table if sheet else None)
+    sheet = load_sheet(samples)
+    given = Annotations(
+        table, sheet.table if sheet else None, _files_among(markers), *_files_among(clusters)
+    )
+    inputs = {path.resolve() for path in _files_among(markers, samples, clusters)}
+    readers, others = find_readers(paths, given, inputs)
+    inputs.update(path.resolve() for reader in readers for path in reader.paths)
     locate = table is None or "pos" not in table
     with closing(Spool(None if store is None else _beside(store))) as spool:
-        cohort = _gather(layouts, spool, locate, n_threads)
+        cohort, readers = _gather(readers, spool, locate, n_threads)
         checks.require_shared_markers(cohort)
         census = {name: cohort.census(name) for name in cohort.variables}
-        left_out = cohort.left_out + checks.check(cohort, census, layouts)
+        left_out = cohort.left_out + checks.check(cohort, census, readers)
         left_out["files without signal"] = len(others)
         placed, species, lost = match_markers(cohort, table, _label(markers), species)
         placed["polymorphic"] = _polymorphic(placed, cohort, census)
@@ -87,14 +96,18 @@ def read_signal(
             markers=placed, samples=listed, build=build, species=species
         ).leaving_out(left_out + lost + unused)
         _warn_of_losses(lost, len(cohort.markers))
-        skeleton = skeleton.record("io.read_signal", files=len(layouts))
+        formats = sorted({type(reader).__name__ for reader in readers})
+        skeleton = skeleton.record("io.read_signal", files=len(readers), formats=formats)
         data = _filled(skeleton, cohort, placed.index.to_numpy(), store)
+    data = ArrayData(data.ds.assign_attrs(inputs=sorted(map(str, inputs))))
+    if finish := getattr(readers[0], "finish", None):
+        data = finish(data, n_threads)
     return with_pfb(data, n_threads=n_threads) if "baf" in data else data
 
 
-def _files_among(*sources: Any) -> set[Path]:
+def _files_among(*sources: Any) -> tuple[Path, ...]:
     flat = [item for s in sources for item in (s if isinstance(s, list | tuple) else [s])]
-    return {Path(s).expanduser().resolve() for s in flat if isinstance(s, str | os.PathLike)}
+    return tuple(Path(s).expanduser() for s in flat if isinstance(s, str | os.PathLike))
 
 
 def _beside(store: FilePath) -> Path | None:
@@ -108,27 +121,50 @@ def _label(source: Any) -> str:
     return str(source) if isinstance(source, str | os.PathLike) else "the table"
 
 
-def _parse(_: None, job: tuple[Layout, bool]) -> list[Block] | None:
-    layout, coordinates = job
-    small = layout.path.stat().st_size <= _WHOLE_FILE_BYTES >> 2 * (layout.path.suffix == ".gz")
-    return list(layout.blocks(coordinates)) if small else None
+def _parse(_: None, job: tuple[Reader, bool]) -> list[Block] | UnusableArrayError | None:
+    """Return a small file's blocks, or why its array is unusable; None for a large file."""
+    reader, coordinates = job
+    path = reader.paths[0]
+    limit = _WHOLE_FILE_BYTES // (_USUAL_COMPRESSION if path.suffix == ".gz" else 1)
+    try:
+        return list(reader.blocks(coordinates)) if path.stat().st_size <= limit else None
+    except UnusableArrayError as error:
+        return error
 
 
-def _gather(layouts: list[Layout], spool: Spool, locate: bool, n_threads: int | None) -> Cohort:
-    """Read every file. Coordinates are parsed in the first, and in any that brings new markers."""
-    cohort = Cohort(spool)
-    jobs = [(layout, locate and layout is layouts[0]) for layout in layouts]
+def _gather(
+    readers: list[Reader], spool: Spool, locate: bool, n_threads: int | None
+) -> tuple[Cohort, list[Reader]]:
+    """Read every file; return the cohort, and the readers of its `files`.
+
+    Coordinates are parsed in the first file, and in any that brings new markers.
+    """
+    cohort, used, unusable = Cohort(spool), [], []
+    jobs = [(reader, locate and reader is readers[0]) for reader in readers]
     parsed = blocks.run(_parse, None, jobs, label="Reading", n_threads=n_threads, checkpoint=False)
-    for (layout, coordinates), whole in zip(jobs, parsed, strict=True):
-        cohort.files.append(layout.path)
-        for block in layout.blocks(coordinates) if whole is None else whole:
-            cohort.add(block)
+    for (reader, coordinates), whole in zip(jobs, parsed, strict=True):
+        cohort.files.append(reader.paths[0])
+        try:
+            if isinstance(whole, UnusableArrayError):
+                raise whole
+            for block in reader.blocks(coordinates) if whole is None else whole:
+                cohort.add(block)
+        except UnusableArrayError as error:
+            unusable.append(str(error))
+            cohort.files.pop()
+            continue
+        used.append(reader)
         if locate and not coordinates and not cohort.all_located:
-            for block in layout.blocks(True):
+            for block in reader.blocks(True):
                 if "pos" not in block.markers.column_names:
                     break
                 cohort.locate(block.markers)
-    return cohort
+    if not used:
+        raise InputError(f"No array is usable: {some(unusable, 3)}")
+    if unusable:
+        warnings.warn("\n".join(["Arrays left out:", *unusable]), LeftOutWarning, stacklevel=3)
+    cohort.left_out["unusable arrays"] = len(unusable)
+    return cohort, used
 
 
 def _polymorphic(placed: pd.DataFrame, cohort: Cohort, census: dict[str, Census]) -> np.ndarray:
@@ -140,7 +176,8 @@ def _polymorphic(placed: pd.DataFrame, cohort: Cohort, census: dict[str, Census]
 
 def _samples(cohort: Cohort) -> pd.DataFrame:
     files = np.array([path.name for path in cohort.files], object)[cohort.first_files()]
-    return pd.DataFrame({"sample": cohort.samples.array.to_pylist(), "file": files})
+    found = pd.DataFrame({"sample": cohort.samples.array.to_pylist(), "file": files})
+    return found.assign(**{name: pd.Series(v) for name, v in cohort.sample_columns.items()})
 
 
 def _warn_of_losses(lost: Counter[str], n_markers: int) -> None:

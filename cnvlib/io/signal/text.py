@@ -1,7 +1,8 @@
 """Signal in delimited text: wide and long tables, APT's summaries and UK Biobank's matrices."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
@@ -24,11 +25,13 @@ from cnvlib.io._text.fields import (
     POSITION,
     SAMPLE,
     TEXT,
+    key,
     stacked,
 )
+from cnvlib.io._text.header import find_table
 from cnvlib.io._text.lines import UnrecognisedError
 from cnvlib.io._text.table import Table
-from cnvlib.io.signal.blocks import Block, chosen_variables, stem
+from cnvlib.io.signal.blocks import Annotations, Block, Reader, chosen_variables, stem
 
 # The headings of each variable, as `key` spells them.
 HEADINGS = {
@@ -37,6 +40,8 @@ HEADINGS = {
     "allele_a": ("x",),
     "allele_b": ("y",),
 }
+_PLAIN_HEADINGS = {heading for headings in HEADINGS.values() for heading in headings}
+EXPECTED = "a header with the columns 'Name' (or 'SNP Name') and 'Log R Ratio'"
 PROBESET = ("probesetid",)
 _VALUE = re.compile(r"(?i)-?(\d+([.,]\d*)?(e[-+]?\d+)?|inf(inity)?)|nan?")
 # 22431 and 22437 are the Biobank's numbers for the two fields.
@@ -53,6 +58,39 @@ _HEADING = re.compile(
     + "|".join(f"(?P<{name}>{_pattern(name)})" for name in HEADINGS)
     + ")"
 )
+
+
+def recognise(files: Mapping[Path, bytes], given: Annotations) -> Iterator[Reader]:
+    """Yield a reader for each file that is a table of signal."""
+    for path in files:
+        with suppress(UnrecognisedError):
+            yield reader_of(path, given)
+
+
+def reader_of(path: Path, given: Annotations) -> Reader:
+    """Return the reader of a text file, or raise `UnrecognisedError` with the reason."""
+    table = find_table(path, EXPECTED, _is_header, is_row)
+    if not table.header:
+        return Matrix.labelled(table, given.markers, given.samples)
+    if not any(map(parse_heading, table.header)):
+        if table.find(PROBESET) is None:
+            table.require(HEADINGS["lrr"], "Log R Ratio")
+        return Summary(table)
+    if table.find(SAMPLE) is not None and table.find(_PLAIN_HEADINGS) is not None:
+        return FinalReport(table)
+    return DataTable(table)
+
+
+def _is_header(fields: list[str]) -> bool:
+    if len(fields) < 2 or is_row(fields):
+        return False
+    found = {parsed[1] for parsed in map(parse_heading, fields) if parsed}
+    if found & {"lrr", "baf"}:
+        return True
+    keys, both = set(map(key, fields)), {"allele_a", "allele_b"} <= found
+    if not keys.isdisjoint(PROBESET) and keys.isdisjoint(CHROM):
+        return True
+    return not keys.isdisjoint(MARKER) and (both or {"snpname", "sampleid"} <= keys)
 
 
 def parse_heading(heading: str) -> tuple[str, str] | None:
@@ -77,6 +115,10 @@ class TableReader:
     @property
     def path(self) -> Path:
         return self.table.path
+
+    @property
+    def paths(self) -> tuple[Path, ...]:
+        return (self.path,)
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,7 @@
 """Signal in VCF, from FORMAT ``LRR`` and ``BAF``."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -13,7 +13,7 @@ from cnvlib._core.tiles import Floats
 from cnvlib.errors import InputError
 from cnvlib.io._text.fields import FLOAT, INTEGER, LABEL, TEXT, first_non_number
 from cnvlib.io._text.header import find_table
-from cnvlib.io.signal.blocks import Block, chosen_variables
+from cnvlib.io.signal.blocks import Annotations, Block, chosen_variables
 
 MAGIC = (b"##fileformat=VCF", b"\xef\xbb\xbf##fileformat=VCF")
 FAILED = "records that fail FILTER"
@@ -34,6 +34,10 @@ class Vcf:
     """
 
     path: Path
+
+    @property
+    def paths(self) -> tuple[Path, ...]:
+        return (self.path,)
 
     def blocks(self, coordinates: bool) -> Iterator[Block]:
         """Yield runs of records, for all samples."""
@@ -105,3 +109,8 @@ def require_last_block(path: Path) -> None:
         file.seek(max(path.stat().st_size - 28, 0))
         if blocked and not file.read().endswith(b"\x03" + bytes(9)):
             raise InputError(f"{path}: truncated: it lacks bgzip's last block. Copy it again.")
+
+
+def recognise(files: Mapping[Path, bytes], _: Annotations) -> list[Vcf]:
+    """Return a reader for each file of this format."""
+    return [Vcf(path) for path, head in files.items() if head.startswith(MAGIC)]
