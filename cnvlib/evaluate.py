@@ -14,7 +14,7 @@ from cnvlib._core.tables import is_nobody, require_columns
 from cnvlib._core.tiles import Mask
 from cnvlib.calls import directions
 from cnvlib.errors import InputError
-from cnvlib.segments.intervals import Line, on_line, union
+from cnvlib.segments.intervals import Line, on_line, pairs_of, union
 
 Rule = Literal["reciprocal", "either"]
 
@@ -34,30 +34,52 @@ def _group(calls: pd.DataFrame) -> pd.Series:
 def matches(
     calls: pd.DataFrame, others: pd.DataFrame, *, overlap: float = 0.5, rule: Rule = "reciprocal"
 ) -> NDArray[np.intp]:
-    """Return the positions of matching rows, as [pair, 2].
+    """Return the positions of matching rows.
 
-    The shared bases must be at least `overlap` of both calls ("reciprocal") or of "either".
+    Parameters
+    ----------
+    calls, others : DataFrame
+        Tables with `sample`, `chrom`, `start`, `end` and `copy_number`.
+    overlap : float
+        The least share of a call that its match must cover.
+    rule : {"reciprocal", "either"}
+        Whether that must hold for both calls, or for one.
+
+    Returns
+    -------
+    ndarray
+        A row for each pair: its position in `calls`, and in `others`.
     """
-    from bioframe.core.arrops import overlap_intervals
-
     if rule not in ("reciprocal", "either"):
         raise InputError(f"rule must be 'reciprocal' or 'either', not {rule!r}.")
     if calls.empty or others.empty:
         return np.empty((0, 2), np.intp)
-    ours, theirs = map(np.array, _on_line(calls, others))
-    pairs = np.column_stack(overlap_intervals(*ours, *theirs))
-    (start, end), (other_start, other_end) = ours[:, pairs[:, 0]], theirs[:, pairs[:, 1]]
-    shared = np.minimum(end, other_end) - np.maximum(start, other_start)
-    length = (np.maximum if rule == "reciprocal" else np.minimum)(
-        end - start, other_end - other_start
-    )
-    return pairs[shared >= overlap * length]
+    ours, theirs = _on_line(calls, others)
+    call, other, shared = pairs_of(ours, theirs)
+    deciding = np.maximum if rule == "reciprocal" else np.minimum
+    enough = shared >= overlap * deciding(ours.length[call], theirs.length[other])
+    return np.column_stack([call, other])[enough]
 
 
 def matched(
     calls: pd.DataFrame, others: pd.DataFrame, *, overlap: float = 0.5, rule: Rule = "reciprocal"
 ) -> Mask:
-    """Return which of `calls` have a match in `others`."""
+    """Return which of `calls` have a match in `others`.
+
+    Parameters
+    ----------
+    calls, others : DataFrame
+        Tables with `sample`, `chrom`, `start`, `end` and `copy_number`.
+    overlap : float
+        The least share of a call that its match must cover.
+    rule : {"reciprocal", "either"}
+        Whether that must hold for both calls, or for one.
+
+    Returns
+    -------
+    ndarray of bool
+        One for each call.
+    """
     return np.isin(np.arange(len(calls)), matches(calls, others, overlap=overlap, rule=rule)[:, 0])
 
 
@@ -68,7 +90,32 @@ def _share(flags: Mask) -> float:
 def precision_recall(
     calls: pd.DataFrame, truth: pd.DataFrame, *, overlap: float = 0.5, rule: Rule = "reciprocal"
 ) -> pd.Series:
-    """Return the share of calls that are true (`precision`), and of the truth found (`recall`)."""
+    """Return the share of calls that are true, and the share of the truth that is found.
+
+    Parameters
+    ----------
+    calls, truth : DataFrame
+        Tables with `sample`, `chrom`, `start`, `end` and `copy_number`.
+    overlap : float
+        The least share of a call that its match must cover.
+    rule : {"reciprocal", "either"}
+        Whether that must hold for both calls, or for one.
+
+    Returns
+    -------
+    Series
+        `precision` and `recall`.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> from cnvlib import evaluate
+    >>> truth = pd.DataFrame(
+    ...     {"sample": ["ann", "bob"], "chrom": "3", "start": 100, "end": 900, "copy_number": 1}
+    ... )
+    >>> evaluate.precision_recall(truth[:1].assign(end=800), truth).to_dict()
+    {'precision': 1.0, 'recall': 0.5}
+    """
     sides = {"precision": (calls, truth), "recall": (truth, calls)}
     return pd.Series(
         {name: _share(matched(*pair, overlap=overlap, rule=rule)) for name, pair in sides.items()}
@@ -78,7 +125,22 @@ def precision_recall(
 def precision_recall_curve(
     calls: pd.DataFrame, truth: pd.DataFrame, *, overlap: float = 0.5, rule: Rule = "reciprocal"
 ) -> pd.DataFrame:
-    """Return `precision` and `recall` as calls are admitted in falling order of `confidence`."""
+    """Return `precision` and `recall` as calls are admitted in falling order of `confidence`.
+
+    Parameters
+    ----------
+    calls, truth : DataFrame
+        Tables with `sample`, `chrom`, `start`, `end` and `copy_number`.
+    overlap : float
+        The least share of a call that its match must cover.
+    rule : {"reciprocal", "either"}
+        Whether that must hold for both calls, or for one.
+
+    Returns
+    -------
+    DataFrame
+        `confidence`, `precision` and `recall`, for each distinct confidence.
+    """
     require_columns(calls, ["confidence"], "calls")
     ranked = calls.sort_values("confidence", ascending=False, kind="stable")
     call, event = matches(ranked, truth, overlap=overlap, rule=rule).T
@@ -102,7 +164,22 @@ def _as_if_of(calls: pd.DataFrame, owners: pd.Series, names: pd.Series) -> pd.Da
 def duplicate_concordance(
     calls: pd.DataFrame, pairs: pd.DataFrame, *, overlap: float = 0.5
 ) -> float:
-    """Return the share of calls in duplicates (`sample_a`, `sample_b`) that the other has too."""
+    """Return the share of calls in duplicates that the other scan has too.
+
+    Parameters
+    ----------
+    calls : DataFrame
+        The calls of all scans.
+    pairs : DataFrame
+        The duplicates, as `sample_a` and `sample_b`.
+    overlap : float
+        The least share of a call that its match must cover.
+
+    Returns
+    -------
+    float
+        NaN if the duplicates have no call.
+    """
     require_columns(pairs, ["sample_a", "sample_b"], "pairs")
     number = pd.Series(range(len(pairs)))
     a, b = (_as_if_of(calls, pairs[side], number) for side in ("sample_a", "sample_b"))
@@ -115,6 +192,20 @@ def mendelian_consistency(
     """Return the share of children's calls that a parent has too, in trios whose parents are named.
 
     De novo CNVs are rare, so the rest are mostly false calls in the child or missed in a parent.
+
+    Parameters
+    ----------
+    calls : DataFrame
+        The calls of children and parents.
+    pedigree : DataFrame
+        `sample`, `father` and `mother`.
+    overlap : float
+        The least share of a call that its match must cover.
+
+    Returns
+    -------
+    float
+        NaN if the children have no call.
     """
     require_columns(pedigree, ["sample", "father", "mother"], "pedigree's rows")
     trios = pedigree[~(is_nobody(pedigree["father"]) | is_nobody(pedigree["mother"]))]
@@ -128,6 +219,16 @@ def intersection_over_union(runs: Sequence[pd.DataFrame]) -> pd.Series:
     """Return by sample, of the CNVs that any of several runs calls, the share that all do.
 
     Overlapping calls of one kind are one CNV.
+
+    Parameters
+    ----------
+    runs : sequence of DataFrame
+        Each run's calls.
+
+    Returns
+    -------
+    Series
+        `ratio`, indexed by sample.
     """
     pooled = pd.concat([run.assign(run=k) for k, run in enumerate(runs)], ignore_index=True)
     if pooled.empty:

@@ -5,10 +5,9 @@ half-open) and `copy_number`; a table's genome build, if known, is ``table.attrs
 """
 
 from cnvlib.segments.annotation import annotate
-from cnvlib.segments.bounds import breakpoints
 from cnvlib.segments.cohort import copy_numbers, regions
 from cnvlib.segments.filtering import filter
-from cnvlib.segments.genotyping import genotype
+from cnvlib.segments.genotyping import breakpoints, genotype
 from cnvlib.segments.landmarks import masks
 from cnvlib.segments.merging import merge
 

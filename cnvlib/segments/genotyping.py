@@ -1,22 +1,26 @@
-"""A region's copy number in every sample, from the signal."""
+"""Asking the signal: a region's copy number in every sample, and where a call's ends lie."""
+
+from functools import partial
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
 from cnvlib._core.data import ArrayData
-from cnvlib._core.tiles import Doubles
-from cnvlib.calls import marker_ranges, ploidy_at
+from cnvlib._core.tiles import Doubles, Floats
+from cnvlib.calls import chromosome_bounds, marker_ranges, ploidy_at
 from cnvlib.errors import InputError
 from cnvlib.segments import evidence
 from cnvlib.segments.cohort import region_names
-from cnvlib.segments.tables import as_regions, common_build
+from cnvlib.segments.tables import as_regions, common_build, locate, require_share
 
 MAX_ROWS = 50_000_000
+BOUNDS = ("start_min", "start_max", "end_min", "end_max")
 _PRIOR_STEP = 0.01  # the prior odds of each further copy away from the ploidy
-_PRIOR_SAMPLES = 4
-_ROUNDS = 20
-_SETTLED = 1e-4  # samples
+_PRIOR_SAMPLES = 4  # the prior's weight beside the cohort's own counts
+_MAX_ROUNDS = 20
+_TOLERANCE = 1e-4  # the change in a copy number's expected carriers at which a region has converged
+_FLANK = 50  # markers by which an end may move outwards
 
 
 def genotype(
@@ -24,12 +28,24 @@ def genotype(
 ) -> pd.DataFrame:
     """Return every sample's copy number in each region, whether or not it has a call there.
 
-    `data` must carry a model, as ``study.data`` does. A region is taken to have one copy number
-    throughout, whose prior is its frequency among the other samples of that ploidy.
+    A region is taken to have one copy number throughout, whose prior is its frequency among the
+    other samples of that ploidy.
 
-    There is a row for each `region` and `sample`, with `n_markers`, `ploidy`, the likeliest
-    `copy_number`, its `probability`, and the mean copy number `dosage`. The last three are missing
-    where there is no signal.
+    Parameters
+    ----------
+    data : ArrayData
+        Signal that carries a model, as ``study.data`` does.
+    regions : DataFrame or str
+        `chrom`, `start`, `end` and perhaps `name`; or one region, such as ``"chr3:3.9M-4.1M"``.
+    n_threads : int, optional
+        How many threads to use.
+
+    Returns
+    -------
+    DataFrame
+        A row for each `region` and `sample`, with `n_markers`, `ploidy`, the likeliest
+        `copy_number`, its `probability`, and the mean copy number `dosage`. The last three are
+        missing where there is no signal.
     """
     n_copies = evidence.highest_copies(data) + 1
     regions = as_regions(regions, data.species)
@@ -77,11 +93,83 @@ def _posterior(likelihood: Doubles, ploidy: int) -> Doubles:
     """Return [copies, region, sample]; a sample whose likelihoods are all 0 does not count."""
     usual = _PRIOR_SAMPLES * _PRIOR_STEP ** np.abs(np.arange(len(likelihood)) - ploidy)
     posterior, moving = np.zeros_like(likelihood), np.arange(likelihood.shape[1])
-    for _ in range(_ROUNDS):
+    for _ in range(_MAX_ROUNDS):
         before = posterior[:, moving]
         counts = before.sum(2, keepdims=True)
         after = likelihood[:, moving] * (np.maximum(counts - before, 0) + usual[:, None, None])
         after /= np.maximum(after.sum(0), np.finfo(float).tiny)
         posterior[:, moving] = after
-        moving = moving[(np.abs(after.sum(2) - counts[..., 0]) > _SETTLED).any(0)]
+        moving = moving[(np.abs(after.sum(2) - counts[..., 0]) > _TOLERANCE).any(0)]
     return posterior
+
+
+def breakpoints(
+    data: ArrayData, calls: pd.DataFrame, *, level: float = 0.95, n_threads: int | None = None
+) -> pd.DataFrame:
+    """Return calls with a credible interval for each end.
+
+    Each end may move to the call's middle, or 50 markers outwards. A break lies anywhere between
+    two markers, so an interval reaches to the first marker that is surely outside the call; at a
+    chromosome's end it stops at the last marker.
+
+    Parameters
+    ----------
+    data : ArrayData
+        Signal that carries a model, as ``study.data`` does.
+    calls : DataFrame
+        Calls of its samples.
+    level : float
+        The probability that an interval holds the end.
+    n_threads : int, optional
+        How many threads to use.
+
+    Returns
+    -------
+    DataFrame
+        The calls, with `start_min`, `start_max`, `end_min` and `end_max`. These are missing for a
+        call that holds no marker.
+    """
+    require_share(level=level)
+    highest = evidence.highest_copies(data)
+    calls, sample, first, stop = locate(data, calls)
+    anchor = np.where(stop > first, first, 0)
+    chrom_first, chrom_stop = chromosome_bounds(data, anchor)
+    low, high = np.maximum(first - _FLANK, chrom_first), np.minimum(stop + _FLANK, chrom_stop)
+    requests = np.c_[
+        np.where(stop > first, sample, -1),
+        low,
+        high,
+        (first + stop - 1) // 2 - low,
+        np.minimum(calls["copy_number"], highest),
+        ploidy_at(data, sample, anchor),
+    ]
+    offsets = evidence.summarize(
+        data, requests, partial(_ends, level=level), len(BOUNDS), n_threads
+    )
+    markers = np.clip(
+        low[:, None] + offsets.astype(np.intp), chrom_first[:, None], chrom_stop[:, None] - 1
+    )
+    bounds = {
+        name: pd.arrays.IntegerArray(pos - name.startswith("start"), stop == first)
+        for name, pos in zip(BOUNDS, data.values("pos")[markers].T, strict=True)
+    }
+    return calls.assign(**bounds)
+
+
+def _ends(emissions: Floats, requests: NDArray[np.intp], level: float) -> Doubles:
+    """Return the markers, within each request, that enclose its start and its end."""
+    found = np.empty((len(requests), len(BOUNDS)))
+    for out, (sample, low, high, middle, copies, ploidy) in zip(found, requests, strict=True):
+        score = emissions[sample, low:high, copies] - emissions[sample, low:high, ploidy]
+        near, far = _credible_range(score[middle::-1], level)
+        out[:2] = middle - far - 1, middle - near
+        near, far = _credible_range(score[middle:], level)
+        out[2:] = middle + near, middle + far + 1
+    return found
+
+
+def _credible_range(score: Floats, level: float) -> NDArray[np.intp]:
+    """Return the credible range of the last marker that belongs to an event which starts at 0."""
+    total = np.cumsum(score, dtype=np.float64)
+    mass = np.cumsum(np.exp(total - total.max()))
+    return np.searchsorted(mass, mass[-1] * np.array([1 - level, 1 + level]) / 2)

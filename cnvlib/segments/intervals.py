@@ -31,7 +31,7 @@ class Line(NamedTuple):
 
 
 def in_groups(group: NDArray[np.integer], start: Integers, end: Integers) -> Line:
-    """Return intervals on the line, each in the stretch of its numbered group."""
+    """Return intervals on the line, each moved to its numbered group."""
     offset = group.astype(np.int64) * STRIDE
     return Line(offset + start, offset + end)
 
@@ -66,12 +66,12 @@ def distinct(line: Line) -> tuple[Integers, Line]:
     return place, Line(start[new], end[new])
 
 
-def reciprocal(line: Line, least: float) -> tuple[Integers, Line]:
+def reciprocal(line: Line, min_overlap: float) -> tuple[Integers, Line]:
     """Return each interval's cluster by reciprocal overlap, and the clusters' commonest members."""
     place, line = distinct(line)
     seed = np.empty(len(line.start), np.int64)
     priority = np.lexsort((-line.length, -np.bincount(place)))
-    clustering.around_seeds(*line, priority, least, seed)
+    clustering.around_seeds(*line, priority, min_overlap, seed)
     is_seed = seed == np.arange(len(seed))
     return (np.cumsum(is_seed) - 1)[seed[place]], line.take(np.flatnonzero(is_seed))
 
@@ -109,3 +109,9 @@ def overlaps(line: Line, others: Line) -> Iterator[tuple[slice, Integers, Intege
         shared = np.minimum(line.end[ours], others.end[theirs])
         shared -= np.maximum(line.start[ours], others.start[theirs])
         yield slice(first, stop), ours, theirs, shared
+
+
+def pairs_of(line: Line, others: Line) -> tuple[Integers, Integers, Integers]:
+    """Return all that `overlaps` yields at once: rows of `line` and `others`, and shared bases."""
+    _, ours, theirs, shared = zip(*overlaps(line, others), strict=True)
+    return np.concatenate(ours), np.concatenate(theirs), np.concatenate(shared)

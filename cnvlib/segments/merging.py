@@ -42,13 +42,13 @@ def merge(
     require_share(max_gap_share=max_gap_share)
     calls = tidy_calls(calls, data.species if data else None)
     common_build(calls=calls.attrs.get("build"), data=data.build if data else None)
-    calls, track = _by_track(calls)
+    calls, group = _by_sample_and_chromosome(calls)
     start, end = calls["start"].to_numpy(), calls["end"].to_numpy()
     sort = directions(calls) + (3 * calls["copy_number"].to_numpy() if same_copy_number else 0)
-    reach = pd.Series(end).groupby(track).cummax().to_numpy()
+    furthest_end = pd.Series(end).groupby(group).cummax().to_numpy()
     joinable = np.zeros(len(calls), bool)
-    joinable[1:] = (np.diff(track) == 0) & (np.diff(sort) == 0)
-    joinable[1:] &= start[1:] - reach[:-1] <= max_gap
+    joinable[1:] = (np.diff(group) == 0) & (np.diff(sort) == 0)
+    joinable[1:] &= start[1:] - furthest_end[:-1] <= max_gap
     left, right = marker_ranges(data, calls) if data else (start, end)
     if "n_fragments" not in calls:
         calls["n_fragments"] = 1
@@ -60,15 +60,15 @@ def merge(
     return merged
 
 
-def _by_track(calls: pd.DataFrame) -> tuple[pd.DataFrame, Integers]:
+def _by_sample_and_chromosome(calls: pd.DataFrame) -> tuple[pd.DataFrame, Integers]:
     """Return calls in order, and a number for each one's sample and chromosome."""
     sample, _ = pd.factorize(calls["sample"])
     chrom = pd.Categorical(
         calls["chrom"], sorted(calls["chrom"].unique(), key=genome.chromosome_key)
     )
-    track = sample * len(chrom.categories) + chrom.codes
-    order = np.lexsort((calls["start"].to_numpy(), track))
-    return calls.take(order).reset_index(drop=True), track[order]
+    group = sample * len(chrom.categories) + chrom.codes
+    order = np.lexsort((calls["start"].to_numpy(), group))
+    return calls.take(order).reset_index(drop=True), group[order]
 
 
 def _leading(start: Integers, end: Integers, joinable: Mask, share: float) -> Mask:
@@ -83,14 +83,14 @@ def _leading(start: Integers, end: Integers, joinable: Mask, share: float) -> Ma
             stack.clear()
         gaps = 0
         while stack:
-            earlier, earlier_left, earlier_right, earlier_gaps = stack[-1]
-            all_gaps = gaps + earlier_gaps + max(left - earlier_right, 0)
-            furthest = max(right, earlier_right)
-            if left > earlier_right and all_gaps > share * (furthest - earlier_left):
+            lead, lead_left, lead_right, lead_gaps = stack[-1]
+            all_gaps = gaps + lead_gaps + max(left - lead_right, 0)
+            furthest = max(right, lead_right)
+            if left > lead_right and all_gaps > share * (furthest - lead_left):
                 break
             stack.pop()
             leads[row] = False
-            row, left, right, gaps = earlier, earlier_left, furthest, all_gaps
+            row, left, right, gaps = lead, lead_left, furthest, all_gaps
         stack.append((row, left, right, gaps))
     return leads
 
