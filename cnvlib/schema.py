@@ -1,6 +1,6 @@
 """The variables of an `ArrayData`. Validation and the reference page derive from this."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable
 from typing import NamedTuple
 
 import xarray as xr
@@ -86,6 +86,7 @@ SAMPLE_RESULTS = {
     "sex_mismatch": Spec(SAMPLE, "bool", "The inferred sex is not the sheet's.", _QC),
     "karyotype": Spec(SAMPLE, "text", "'XXY' or 'X0' (in birds, with Z and W), or missing.", _QC),
     "mixed": Spec(SAMPLE, "bool", "BAF drifts as in mixed DNA.", _QC),
+    "contamination": Spec(SAMPLE, "float64", "Estimated share of another person's DNA.", _QC),
     "missing": Spec(SAMPLE, "float64", "Share of missing LRR on autosomes and X.", _QC),
     "lrr_mean": Spec(SAMPLE, "float64", "Mean of the input's autosomal LRR within (-2, 2).", _QC),
     "lrr_median": Spec(SAMPLE, "float64", "Median of the same values.", _QC),
@@ -122,9 +123,10 @@ def spec_of(name: Hashable, dims: tuple[Hashable, ...]) -> Spec | None:
     return None if spec and spec.dims == PROBE and dims == SAMPLE else spec
 
 
-def validate(ds: xr.Dataset) -> None:
-    """Check the declared variables' dimensions and types, without reading values."""
-    for name, variable in ds.variables.items():
+def validate(ds: xr.Dataset, names: Iterable[Hashable] | None = None) -> None:
+    """Check the dimensions and types of the declared variables, or of `names`, not the values."""
+    for name in ds.variables if names is None else names:
+        variable = ds.variables[name]
         if (spec := spec_of(name, variable.dims)) is None:
             continue
         if variable.dims != spec.dims:

@@ -1,6 +1,7 @@
 """`ArrayData`: the signal of many samples at many markers, and all that is known of both."""
 
 from collections.abc import Callable, Hashable, Iterable, Mapping
+from copy import copy
 from functools import cached_property
 from typing import Any, Literal, Self
 
@@ -10,24 +11,47 @@ import xarray as xr
 from numpy.typing import NDArray
 
 from cnvlib import genome, schema
-from cnvlib._core import concat, display
+from cnvlib._core import concat, display, labels
+from cnvlib._core.labels import as_variable, assigned
 from cnvlib._core.tables import table_along, tidy_markers, tidy_samples
-from cnvlib._core.tiles import Mask, Source, compact
+from cnvlib._core.tiles import Mask, Source, compact, positions
 from cnvlib._version import __version__
 from cnvlib.errors import InputError, some
+
+# What each cached property is computed from.
+_CACHED_FROM = {
+    "chromosomes": {"chrom"},
+    "autosomal": {"chrom"},
+    "stretches": {"chrom", "pseudoautosomal", "sex", "species"},
+}
 
 
 class ArrayData(display.Described):
     """An `xarray.Dataset` (`ds`) that follows `cnvlib.schema`, with markers in genome order.
 
     It is never changed in place: every method and stage returns a new one, which shares the arrays
-    that it did not touch. `model` is the HMM that the data has been through, if any.
+    that it did not touch. Readers return one, and `from_arrays` builds one.
+
+    Parameters
+    ----------
+    ds : xarray.Dataset
+        The variables.
+    model : cnvlib.hmm.Model, optional
+        The HMM that the data has been through.
+
+    Attributes
+    ----------
+    whole
+        For a selection, the cohort that it is a part of, whose ancestry and kinship tests use.
     """
+
+    whole: Any = None
 
     def __init__(self, ds: xr.Dataset, model: Any = None) -> None:
         schema.validate(ds)
         self.ds = ds
         self.model = model
+        self._require_genome_order()
 
     @classmethod
     def from_arrays(
@@ -39,10 +63,36 @@ class ArrayData(display.Described):
         species: str | None = None,
         **variables: Any,
     ) -> Self:
-        """Build from `markers` (name, chrom, pos), `samples` (sample) and sample x marker arrays.
+        """Build data from tables of markers and samples, and sample x marker arrays.
 
-        Further columns of both frames become variables. Markers are put in genome order; unplaced
-        ones are left out, and counted in `left_out`.
+        Parameters
+        ----------
+        markers : pandas.DataFrame
+            `name`, `chrom` and `pos`. Further columns become variables.
+        samples : pandas.DataFrame
+            `sample`. Further columns become variables.
+        build : str, optional
+            The genome build of the positions, such as "hg19".
+        species : str, optional
+            Such as "cattle". By default it is inferred from the chromosomes.
+        **variables
+            Such as `lrr` and `baf`. An array follows the rows of the two tables. A DataFrame or
+            DataArray is matched to them by name, as in `assign`.
+
+        Returns
+        -------
+        ArrayData
+            Its markers are in genome order. Unplaced ones are left out, and counted in `left_out`.
+
+        Examples
+        --------
+        >>> import cnvlib, pandas as pd
+        >>> cnvlib.ArrayData.from_arrays(
+        ...     markers=pd.DataFrame({"name": ["rs2", "rs1"], "chrom": "3", "pos": [900, 400]}),
+        ...     samples=pd.DataFrame({"sample": ["ann"]}),
+        ...     lrr=[[0.25, -0.5]],
+        ... ).values("lrr").tolist()
+        [[-0.5, 0.25]]
         """
         markers, species = tidy_markers(markers, species)
         samples = tidy_samples(samples)
@@ -51,21 +101,21 @@ class ArrayData(display.Described):
                 f"The samples' column {some(shared)} clashes with a variable: rename it."
             )
         ds = xr.Dataset(
-            {name: _variable(name, column, schema.MARKER) for name, column in markers.items()}
-            | {name: _variable(name, column, schema.SAMPLE) for name, column in samples.items()},
+            {name: as_variable(name, column, schema.MARKER) for name, column in markers.items()}
+            | {name: as_variable(name, column, schema.SAMPLE) for name, column in samples.items()},
             coords={"sample": samples.index, "marker": markers.index},
-            attrs={"species": species, "build": genome.name_build(build), "left_out": {}},
-        ).set_coords(["chrom", "pos"])
+        )
         given = {name: values for name, values in variables.items() if values is not None}
-        data = cls(ds).assign(**given)
+        ds = assigned(ds, given).set_coords(["chrom", "pos"])
+        ds.attrs = {"species": species, "build": genome.name_build(build), "left_out": {}}
         chrom, pos = ds["chrom"].values, ds["pos"].values
         order = genome.order(chrom, pos, markers.index)
         placed = order[((chrom != genome.UNPLACED) & (pos > 0))[order]]
         if not len(placed):
             raise InputError("No marker has a chromosome and a position.")
         if not np.array_equal(placed, np.arange(len(pos))):
-            data = data._pick(marker=placed)
-        return data.leaving_out({"unplaced markers": len(pos) - len(placed)})
+            ds = _picked(ds, slice(None), placed)
+        return cls(ds).leaving_out({"unplaced markers": len(pos) - len(placed)})
 
     @classmethod
     def concat(
@@ -147,12 +197,12 @@ class ArrayData(display.Described):
     @property
     def left_out(self) -> dict[str, int]:
         """How much of the input is not in this data, by reason."""
-        return dict(self.ds.attrs.get("left_out", {}))
+        return dict(self.attributes.get("left_out", {}))
 
     @property
     def history(self) -> list[dict[str, Any]]:
         """The stages that made this data, each with its parameters and cnvlib's version."""
-        return list(self.ds.attrs.get("history", []))
+        return list(self.attributes.get("history", []))
 
     @cached_property
     def chromosomes(self) -> dict[str, slice]:
@@ -204,28 +254,55 @@ class ArrayData(display.Described):
         return Source({name: self.ds.variables[name] for name in present})
 
     def assign(self, **variables: Any) -> Self:
-        """Return data with these variables added or replaced.
+        """Return data with variables added or replaced.
 
-        A value is an array, an `xarray.Variable` or ``(dims, array)``. A bare array that the schema
-        does not declare is per sample, per marker or sample x marker, as its shape says.
+        Parameters
+        ----------
+        **variables
+            A Series, DataFrame or DataArray is matched by the names in its index: a sample or
+            marker that it lacks gets a missing value. An array, or a Series with pandas' row
+            numbers, is taken in the data's order. A new variable is by sample, by marker or both,
+            as its names or its shape say; ``(dims, values)`` states it.
+
+        Returns
+        -------
+        ArrayData
+            The data with these variables.
+
+        Examples
+        --------
+        >>> import pandas as pd
+        >>> from cnvlib import simulate
+        >>> data = simulate.cohort(3, 200, rng=0).data
+        >>> data.assign(height=pd.Series({"S3": 181, "S1": 164})).samples["height"].tolist()
+        [164.0, nan, 181.0]
         """
-        new = {}
-        for name, values in variables.items():
-            variable = _variable(
-                name, values, None if isinstance(values, tuple) else self._dims(name, values)
-            )
-            expected = tuple(self.ds.sizes.get(d, n) for d, n in variable.sizes.items())
-            if variable.shape != expected:
-                sides = " x ".join(map(str, variable.dims))
-                raise InputError(
-                    f"{name!r} has shape {variable.shape}; expected {sides}, {expected}."
-                )
-            new[name] = variable
-        return type(self)(self.ds.assign(new), self.model)
+        if "chrom" in variables:
+            chrom = assigned(self.ds, {"chrom": variables["chrom"]})["chrom"].values
+            variables["chrom"] = genome.name_chromosomes(chrom, self.species)[0]
+        schema.validate(ds := assigned(self.ds, variables), variables)
+        data = self._with(ds, variables)
+        if variables.keys() & {"chrom", "pos"}:
+            data._require_genome_order()
+        for dim in variables.keys() & {"sample", "marker"}:
+            if (twice := ds.indexes[dim].duplicated()).any():
+                raise InputError(f"The {dim} {some(ds.indexes[dim][twice].unique())} occurs twice.")
+        return data
 
     def drop(self, *names: str) -> Self:
-        """Return data without these variables; absent ones are ignored."""
-        return type(self)(self.ds.drop_vars(names, errors="ignore"), self.model)
+        """Return data without some variables.
+
+        Parameters
+        ----------
+        *names
+            The variables. Absent ones are ignored.
+
+        Returns
+        -------
+        ArrayData
+            The rest.
+        """
+        return self._with(self.ds.drop_vars(names, errors="ignore"), names)
 
     def uncalibrated(self) -> Self:
         """Return data with the input `lrr` and `baf` again, and nothing that calibration added."""
@@ -235,39 +312,107 @@ class ArrayData(display.Described):
 
     def with_model(self, model: Any) -> Self:
         """Return data that carries `model`."""
-        return type(self)(self.ds, model)
+        data = self._with(self.ds)
+        data.model = model
+        return data
+
+    def with_whole(self, whole: Any) -> Self:
+        """Return data that is a part of `whole`; with None, a cohort of its own."""
+        data = self._with(self.ds)
+        data.whole = whole
+        return data
 
     def record(self, stage: str, **parameters: Any) -> Self:
         """Return data with a stage, and its parameters as JSON values, added to `history`."""
         step = {"stage": stage, "cnvlib": __version__, **parameters}
-        return type(self)(self.ds.assign_attrs(history=[*self.history, step]), self.model)
+        return self.with_attributes(history=[*self.history, step])
 
     def leaving_out(self, counts: Mapping[str, int]) -> Self:
         """Return data with `counts` added to `left_out`."""
         total = self.left_out
         total |= {reason: total.get(reason, 0) + int(n) for reason, n in counts.items() if n}
-        return type(self)(self.ds.assign_attrs(left_out=total), self.model)
+        return self.with_attributes(left_out=total)
 
-    def isel(self, *, samples: Any = slice(None), markers: Any = slice(None)) -> Self:
-        """Select by position or mask. Markers stay in genome order."""
-        if not isinstance(markers, slice) or markers.step is not None:
-            markers = compact(np.unique(np.arange(self.n_markers)[markers]))
-        samples = samples if isinstance(samples, slice) else np.atleast_1d(samples)
-        return self._pick(sample=samples, marker=markers)
+    @property
+    def attributes(self) -> dict[str, Any]:
+        """The attributes of `ds`, such as `history`, as JSON values."""
+        return dict(self.ds.attrs)
 
-    def sel(self, *, samples: str | Iterable[str] | None = None, region: str | None = None) -> Self:
-        """Select samples by name, and markers by a region such as ``"chr3:3.9M-4.1M"``."""
-        rows = slice(None) if samples is None else self.sample_indices(samples)
-        span = slice(None) if region is None else self.region_span(region)
-        return self.isel(samples=rows, markers=span)
+    def with_attributes(self, **attributes: Any) -> Self:
+        """Return data with these `attributes` set."""
+        return self._with(self.ds.assign_attrs(attributes), attributes)
 
-    def sample_indices(self, names: str | Iterable[str]) -> NDArray[np.intp]:
-        """Return the positions of the named samples."""
-        wanted = pd.Index([names] if isinstance(names, str) else names)
-        found = self.ds.indexes["sample"].get_indexer(wanted)
-        if (found < 0).any():
-            raise InputError(self._unknown_samples(wanted[found < 0].unique()))
-        return found
+    def isel(
+        self, *, samples: Any = None, markers: Any = None, sample: Any = None, marker: Any = None
+    ) -> Self:
+        """Select samples and markers by position.
+
+        Parameters
+        ----------
+        samples, markers : int, slice, positions or mask, optional
+            A mask that is a Series or DataArray is matched by name.
+        sample, marker
+            The same, under the names of the dimensions, as in xarray.
+
+        Returns
+        -------
+        ArrayData
+            The samples in the order given, and the markers in genome order.
+        """
+        rows = self._positions("sample", _either("sample", samples, sample))
+        columns = self._positions("marker", _either("marker", markers, marker))
+        if not isinstance(columns, slice) or columns.step is not None:
+            columns = compact(np.unique(np.arange(self.n_markers)[columns]))
+        changed = ["sex"] if isinstance(columns, slice) and columns == slice(None) else ["chrom"]
+        part = self._with(_picked(self.ds, rows, columns), changed)
+        return part.with_whole(self if self.whole is None else self.whole)
+
+    def sel(
+        self,
+        *,
+        samples: Any = None,
+        markers: Any = None,
+        region: str | None = None,
+        sample: Any = None,
+        marker: Any = None,
+    ) -> Self:
+        """Select samples and markers by name.
+
+        Parameters
+        ----------
+        samples, markers : name, names or mask, optional
+            A mask that is a Series or DataArray is matched by name.
+        region : str, optional
+            Such as ``"chr3:3.9M-4.1M"``: only the markers in it.
+        sample, marker
+            The same as `samples` and `markers`, under the names of the dimensions, as in xarray.
+
+        Returns
+        -------
+        ArrayData
+            The samples in the order given, and the markers in genome order.
+
+        Examples
+        --------
+        >>> from cnvlib import simulate
+        >>> data = simulate.cohort(20, 200, rng=0).data
+        >>> data.sel(samples=["S07", "S02"]).shape
+        (2, 200)
+        >>> women = data.sel(samples=data["sex"] == "female", region="chr1")
+        >>> set(women.values("sex")), list(women.chromosomes)
+        ({'female'}, ['1'])
+        """
+        samples, markers = _either("sample", samples, sample), _either("marker", markers, marker)
+        rows = None if samples is None else self.sample_indices(samples)
+        columns: Any = None if region is None else self.region_span(region)
+        if markers is not None:
+            named = self._named("marker", markers)
+            columns = named if region is None else np.intersect1d(named, positions(columns))
+        return self.isel(samples=rows, markers=columns)
+
+    def sample_indices(self, names: Any) -> NDArray[np.intp]:
+        """Return the positions of the named samples, or of those in a mask."""
+        return self._named("sample", names)
 
     def region_span(self, region: str) -> slice:
         """Return the range of markers in a region such as ``"chr3:3.9M-4.1M"``, never empty."""
@@ -288,29 +433,59 @@ class ArrayData(display.Described):
         first, last = np.searchsorted(self.values("pos")[span], [start, end], "right") + span.start
         return slice(int(first), int(last))
 
-    def _pick(self, **indexers: Any) -> Self:
-        ds = self.ds.isel(indexers)
-        if "probe_marker" in self:
-            renumbered = np.full(self.n_markers, -1, np.int32)
-            renumbered[indexers["marker"]] = np.arange(ds.sizes["marker"])
-            owner = renumbered[self.values("probe_marker")]
-            ds = ds.assign(probe_marker=("probe", owner)).isel(
-                probe=compact(np.flatnonzero(owner >= 0))
-            )
-        return type(self)(ds, self.model)
+    def _with(self, ds: xr.Dataset, changed: Iterable[str] = ()) -> Self:
+        """Return this data with a valid `ds`, and what was cached of all but the `changed`."""
+        data = copy(self)
+        data.ds = ds
+        for cached, inputs in _CACHED_FROM.items():
+            if not inputs.isdisjoint(changed):
+                vars(data).pop(cached, None)
+        return data
 
-    def _dims(self, name: str, values: Any) -> tuple[Hashable, ...]:
-        if isinstance(values, xr.Variable | xr.DataArray):
-            return values.dims
-        spec = schema.VARIABLES.get(name)
-        per_sample = "probe" not in self.ds.dims and np.shape(values) == (self.n_samples,)
-        if spec and not (spec.dims == schema.PROBE and per_sample):
-            return spec.dims
-        if name in self:
-            return self.ds.variables[name].dims
-        if np.ndim(values) == 2:
-            return schema.CELL
-        return schema.MARKER if len(values) == self.n_markers != self.n_samples else schema.SAMPLE
+    def _require_genome_order(self) -> None:
+        if "chrom" not in self or "pos" not in self:
+            return
+        pos, names = self.values("pos"), self.values("marker")
+        backwards, seen = np.r_[False, pos[1:] < pos[:-1]], set()
+        for chrom, span in genome.spans(self.values("chrom")):
+            backwards[span.start] = chrom in seen
+            seen.add(chrom)
+        if backwards.any():
+            raise InputError(
+                f"Marker {names[backwards.argmax()]!r} is out of genome order. To move markers, "
+                "give the new table to ArrayData.from_arrays or a reader's markers=, which sort."
+            )
+
+    def _positions(self, dim: str, picked: Any) -> Any:
+        if picked is None or isinstance(picked, slice):
+            return slice(None) if picked is None else picked
+        if labels.is_mask(picked):
+            return labels.masked(picked, dim, self.ds.indexes)
+        found, size = np.ravel(picked), self.ds.sizes[dim]
+        if len(found) and found.dtype.kind not in "iu":
+            raise InputError(f"isel takes positions or a mask, not {some(found, 3)}. Use sel.")
+        if len(outside := found[(found < -size) | (found >= size)]):
+            raise InputError(f"There is no {dim} at position {outside[0]}, among {size:,}.")
+        return found.astype(np.intp)
+
+    def _named(self, dim: str, names: Any) -> NDArray[np.intp]:
+        if isinstance(names, slice):
+            return np.arange(self.ds.sizes[dim])[
+                self.ds.indexes[dim].slice_indexer(names.start, names.stop)
+            ]
+        if not hasattr(names, "ndim") and pd.api.types.is_list_like(names):
+            names = list(names)
+        if labels.is_mask(names):
+            return labels.masked(names, dim, self.ds.indexes)
+        wanted = pd.Index(np.ravel(names)).astype(str)
+        found = self.ds.indexes[dim].get_indexer(wanted)
+        if len(unknown := wanted[found < 0].unique()):
+            raise InputError(
+                self._unknown_samples(unknown)
+                if dim == "sample"
+                else f"No marker is called {some(unknown)}."
+            )
+        return found
 
     def _unknown_samples(self, unknown: pd.Index) -> str:
         names = self.values("sample")
@@ -329,22 +504,20 @@ class ArrayData(display.Described):
         return f"The data has no {name!r}; it has {some(self.ds.data_vars, 40)}."
 
 
-def _variable(name: Any, values: Any, dims: tuple[Hashable, ...] | None) -> xr.Variable:
-    """Return `values` as a variable, in the schema's type if it has one."""
-    if isinstance(values, xr.Variable | xr.DataArray):
-        return values if isinstance(values, xr.Variable) else values.variable
-    if dims is None:
-        dims, values = values
-        dims = (dims,) if isinstance(dims, str) else tuple(dims)
-    spec = schema.spec_of(name, dims)
-    try:
-        array = np.asarray(values, spec.dtype if spec and spec.dtype != "text" else None)
-    except (TypeError, ValueError) as error:
-        raise InputError(f"{name!r} is not an array of numbers: {error}") from error
-    if array.ndim != len(dims):
-        raise InputError(f"{name!r} has shape {array.shape}; expected dimensions {dims}.")
-    if name == "sex":
-        array = genome.name_sexes(array)
-    if name == "chrom":
-        array = array.astype(str, copy=False)
-    return xr.Variable(dims, array, fastpath=True)
+def _either(dim: str, plural: Any, singular: Any) -> Any:
+    if plural is not None and singular is not None:
+        raise InputError(f"Pass {dim}s= or {dim}=, not both.")
+    return singular if plural is None else plural
+
+
+def _picked(ds: xr.Dataset, samples: Any, markers: Any) -> xr.Dataset:
+    """Return a selection, with only the probes of its markers."""
+    part = ds.isel(sample=samples, marker=markers)
+    if "probe_marker" not in ds:
+        return part
+    renumbered = np.full(ds.sizes["marker"], -1, np.int32)
+    renumbered[markers] = np.arange(part.sizes["marker"])
+    owner = renumbered[ds["probe_marker"].values]
+    return part.assign(probe_marker=("probe", owner)).isel(
+        probe=compact(np.flatnonzero(owner >= 0))
+    )

@@ -20,7 +20,7 @@ from cnvlib._store.shards import METADATA, StoredArray, choose_layout
 from cnvlib._store.writer import Writer
 from cnvlib.errors import InputError, some
 
-_MODEL = "model.npz"
+_MODEL, _WHOLE = "model.npz", "whole.npz"
 CLUTTER = frozenset({".DS_Store", "Thumbs.db"})  # left by file browsers
 
 
@@ -68,7 +68,7 @@ def refuse_unless_store(folder: Folder) -> None:
     """Refuse to replace a folder that holds anything but a store."""
     if not group.is_store(folder):
         raise InputError(f"{folder} is not empty, and is not a store. Choose another path.")
-    ours = {METADATA, _MODEL, *CLUTTER}
+    ours = {METADATA, _MODEL, _WHOLE, *CLUTTER}
     if foreign := [
         name for name in folder.names() if name not in ours and not folder.has(f"{name}/{METADATA}")
     ]:
@@ -95,9 +95,12 @@ def filling(
         yield writers
         for writer in writers.values():
             writer.finish()
-    if skeleton.model is not None:
+    header = {"model": skeleton.model is not None, "whole": isinstance(skeleton.whole, Savable)}
+    if header["model"]:
         folder.write(_MODEL, to_bytes(skeleton.model))
-    group.write(folder, group.Contents(ds, arrays, {"model": skeleton.model is not None}))
+    if header["whole"]:
+        folder.write(_WHOLE, to_bytes(skeleton.whole))
+    group.write(folder, group.Contents(ds, arrays, header))
 
 
 def _template(skeleton: ArrayData, name: str) -> xr.Variable:
@@ -116,11 +119,11 @@ def _new_array(folder: Folder, template: xr.Variable, earlier: StoredArray | Non
     return StoredArray(folder, identity, template.shape, template.dtype.newbyteorder("<"), *layout)
 
 
-def _read_model(folder: Folder) -> Savable:
+def _read_savable(folder: Folder, file: str) -> Savable:
     try:
-        return from_bytes(folder.read(_MODEL), f"{folder}/{_MODEL}")
+        return from_bytes(folder.read(file), f"{folder}/{file}")
     except FileNotFoundError as error:
-        raise InputError(f"{folder}/{_MODEL} cannot be read: {error}") from error
+        raise InputError(f"{folder}/{file} cannot be read: {error}") from error
 
 
 def open(path: FilePath | Folder) -> ArrayData:
@@ -136,4 +139,6 @@ def exists(folder: Folder) -> bool:
 def read(folder: Folder) -> ArrayData:
     """Return the data in the store at `folder`."""
     contents = group.read(folder)
-    return ArrayData(contents.ds, _read_model(folder) if contents.header["model"] else None)
+    model = _read_savable(folder, _MODEL) if contents.header["model"] else None
+    whole = _read_savable(folder, _WHOLE) if contents.header.get("whole") else None
+    return ArrayData(contents.ds, model).with_whole(whole)

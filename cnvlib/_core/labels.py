@@ -1,0 +1,183 @@
+"""Turning users' values into variables: what has labels is matched by them, not by position."""
+
+from collections.abc import Hashable, Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from numpy.typing import NDArray
+
+from cnvlib import genome, schema
+from cnvlib.errors import InputError, some
+
+Axes = Mapping[Any, pd.Index]  # the names along each dimension, as in `xarray.Dataset.indexes`
+
+
+def assigned(ds: xr.Dataset, variables: Mapping[str, Any]) -> xr.Dataset:
+    """Return `ds` with the values that `ArrayData.assign` takes."""
+    new, axes, sizes = {}, dict(ds.indexes), ds.sizes
+    for name, given in variables.items():
+        dims, values = given if isinstance(given, tuple) else (_dims(ds, name, given), given)
+        dims = (dims,) if isinstance(dims, str) else tuple(dims)
+        variable = as_variable(name, aligned(values, dims, axes, repr(name)), dims)
+        expected = tuple(sizes.get(dim, n) for dim, n in variable.sizes.items())
+        if variable.shape != expected:
+            sides = " x ".join(map(str, variable.dims))
+            raise InputError(f"{name!r} has shape {variable.shape}; expected {sides}, {expected}.")
+        new[name] = variable
+    return ds.assign(new) if new else ds
+
+
+def _dims(ds: xr.Dataset, name: str, values: Any) -> tuple[Hashable, ...]:
+    """Return the dimensions of a variable that comes without a statement of them."""
+    spec = schema.VARIABLES.get(name)
+    if isinstance(values, xr.Variable):
+        return values.dims
+    if isinstance(values, xr.DataArray):
+        if set(values.dims) == set(usual := spec.dims if spec else schema.CELL):
+            return usual
+        if values.ndim != 1 or values.dims[0] in ds.dims or not values.indexes:
+            return values.dims
+        values = values.to_series()
+    # A sheet may have a column with the name of a variable by probe, such as x.
+    if spec and (spec.dims != schema.PROBE or "probe" in ds.dims):
+        return spec.dims
+    if name in ds:
+        return ds.variables[name].dims
+    if isinstance(values, pd.Series) and (dim := dimension_of(values.index, ds.indexes)):
+        return (dim,)
+    shape = np.shape(values)
+    if len(shape) == 2:
+        return schema.CELL
+    if shape == (ds.sizes["sample"],):
+        return schema.SAMPLE
+    return spec.dims if spec else schema.MARKER if shape == (ds.sizes["marker"],) else schema.SAMPLE
+
+
+def as_variable(name: Any, values: Any, dims: tuple[Hashable, ...]) -> xr.Variable:
+    """Return `values` as a variable, in the schema's type if it has one."""
+    spec = schema.spec_of(name, dims)
+    dtype = spec.dtype if spec and spec.dtype != "text" else None
+    if isinstance(values, xr.Variable) and values.ndim > 1 and dtype in (None, values.dtype):
+        return values  # it may be lazy
+    if dtype and np.dtype(dtype).kind != "f" and np.any(pd.isna(np.asarray(values))):
+        raise InputError(f"{name!r} cannot have missing values, and needs one for each {dims[0]}.")
+    try:
+        array = np.asarray(values, dtype)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{name!r} is not an array of numbers: {error}") from error
+    if array.ndim != len(dims):
+        raise InputError(f"{name!r} has shape {array.shape}; expected dimensions {dims}.")
+    if name == "sex":
+        array = genome.name_sexes(array)
+    if name == "chrom":
+        array = array.astype(str, copy=False)
+    return xr.Variable(dims, array, fastpath=True)
+
+
+def dimension_of(index: pd.Index, axes: Axes) -> Hashable | None:
+    """Return the one dimension that `index` has names from; None if that is not plain."""
+    if index.name in axes:
+        return index.name
+    if _numbers_rows(index):
+        return None
+    found = [dim for dim, names in axes.items() if _like(names, index).isin(index).any()]
+    return found[0] if len(found) == 1 else None
+
+
+def aligned(values: Any, dims: tuple[Hashable, ...], axes: Axes, what: str) -> Any:
+    """Return a Series, DataFrame or DataArray without labels, in the order of `axes` along `dims`.
+
+    Names that it lacks get missing values, and those that `axes` lack are left out. Anything else,
+    and a side that has no labels, is taken to be in order already.
+    """
+    if isinstance(values, xr.DataArray) and set(values.dims) == set(dims):
+        values = values.transpose(*dims)
+        indexes, array = [values.indexes.get(dim) for dim in dims], values.variable
+    elif isinstance(values, xr.DataArray) and values.ndim <= 2:
+        return aligned(values.to_pandas(), dims, axes, what)
+    elif isinstance(values, pd.Series | pd.DataFrame) and values.ndim == len(dims):
+        if values.ndim == 2 and dimension_of(values.index, axes) == dims[1]:
+            values = values.T
+        indexes, array = values.axes, _to_numpy(values)
+    else:
+        return values
+    for axis, (dim, index) in enumerate(zip(dims, indexes, strict=True)):
+        if index is None or dim not in axes:
+            continue
+        if (found := _positions(index, axes[dim], f"{what}, by {dim}")) is not None:
+            array = _taken(array, found, axis)
+    return array
+
+
+def _to_numpy(values: pd.Series | pd.DataFrame) -> NDArray[Any]:
+    array = values.to_numpy()
+    if array.dtype != object:
+        return array
+    return np.where(pd.isna(array), None, array)  # type: ignore[call-overload]
+
+
+def _numbers_rows(index: pd.Index) -> bool:
+    """Return whether `index` is the one that pandas gives by default."""
+    return (
+        index.name is None and index.dtype.kind == "i" and index.equals(pd.RangeIndex(len(index)))
+    )
+
+
+def _like(names: pd.Index, index: pd.Index) -> pd.Index:
+    """Return `names` as numbers if `index` has numbers: pandas reads the name 007 as 7."""
+    return pd.to_numeric(names, errors="coerce") if index.dtype.kind in "iuf" else names
+
+
+def _positions(index: pd.Index, names: pd.Index, what: str) -> NDArray[np.intp] | None:
+    """Return where each of `names` is in `index`, or -1; None to take the values as they come."""
+    if _numbers_rows(index) or index.equals(names):
+        return None
+    if index.nlevels > 1:
+        raise InputError(f"{what}: its index has {index.nlevels} levels. Keep only the names.")
+    wanted = _like(names, index)
+    index = index if index.dtype.kind in "iuf" else index.astype(str)
+    rows = np.flatnonzero(index.isin(wanted) & index.notna())
+    if (twice := index[rows].duplicated()).any():
+        raise InputError(f"{what}: its index has {some(index[rows][twice].unique())} twice.")
+    found = np.append(rows, -1)[index[rows].get_indexer(wanted)]
+    may_number_rows = index.name is None and index.dtype.kind == "i"  # as after a filter or a sort
+    if may_number_rows and not len(rows):
+        return None
+    if not len(rows) or (may_number_rows and len(rows) < min(len(index), len(names))):
+        raise InputError(
+            f"{what}: its index has {some(index, 3)}, where the names are {some(names, 3)}. "
+            "Index it by those names, with set_index, or pass an array in their order."
+        )
+    return found
+
+
+def _taken(array: Any, found: NDArray[np.intp], axis: int) -> Any:
+    if (found >= 0).all():
+        return array[(slice(None),) * axis + (found,)]
+    values = np.asarray(array)
+    if values.dtype.kind in "bUST":
+        values = values.astype(float if values.dtype == bool else object)
+    fill = None if values.dtype == object else np.nan
+    taken = pd.api.extensions.take(values, found, allow_fill=True, fill_value=fill, axis=axis)
+    return np.where(pd.isna(taken), fill, taken) if fill is None else taken  # type: ignore[call-overload]
+
+
+def is_mask(values: Any) -> bool:
+    """Return whether `values` are True and False, perhaps with missing ones among them."""
+    return pd.api.types.infer_dtype(np.ravel(values)) == "boolean"
+
+
+def masked(mask: Any, dim: str, axes: Axes) -> NDArray[np.intp]:
+    """Return the positions along `dim` where `mask` is True. A labelled one must cover them all."""
+    if isinstance(mask, xr.DataArray):
+        mask = mask.to_pandas()
+    if isinstance(mask, pd.Series):
+        mask = aligned(mask.fillna(False).astype(float), (dim,), axes, "The mask")
+    flags, names = np.asarray(pd.Series(np.ravel(mask)).astype("Float64"), float), axes[dim]
+    if len(flags) != len(names):
+        raise InputError(f"The mask has {len(flags):,} values for {len(names):,} {dim}s.")
+    if (unknown := np.isnan(flags)).any():
+        raise InputError(f"The mask has no value for the {dim} {some(names[unknown])}.")
+    return np.flatnonzero(flags)
