@@ -55,7 +55,7 @@ def decode(
     data = _prepared(data, model, n_threads)
     runs, tiles, parts = _run(data, blocks.new_sink(), n_threads)
     kept = posterior.Posterior(data.model.copies, data.stretches, *blocks.stacked(tiles, parts))
-    data = posterior.attach(data, kept.copies, kept.read)
+    data = kept.attach(data)
     data = data.record("hmm.probabilities", model=type(model).__name__)
     return data, _calls(data, runs, min_markers, min_probability)
 
