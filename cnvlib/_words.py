@@ -7,8 +7,8 @@ NO_VALUE = UNKNOWN | {"none"}
 NO_STATUS = NO_VALUE | {"-9"}
 NOBODY = NO_STATUS | {"0"}
 
-CASE = frozenset({"case", "cases", "affected", "patient", "disease", "diseased"})
-CASE |= {"yes", "y", "true", "t"}
+YES = frozenset({"yes", "y", "true", "t"})
+CASE = YES | {"case", "cases", "affected", "patient", "disease", "diseased"}
 CONTROL = frozenset({"control", "controls", "ctrl", "unaffected", "healthy", "normal"})
 CONTROL |= {"no", "n", "false", "f"}
 

@@ -1,34 +1,91 @@
-"""Chromosomes, genome builds, sex and ploidy."""
+"""Chromosomes, species, genome builds, sex and ploidy."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Mapping
 from dataclasses import dataclass
-from itertools import compress, pairwise
+from itertools import islice, pairwise
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
-from cnvlib._words import NOBODY
+from cnvlib._words import NOBODY, UNKNOWN
 from cnvlib.errors import InputError, some
 
 UNPLACED = "0"
-PSEUDOAUTOSOMAL = "XY"
+PSEUDOAUTOSOMAL = "XY"  # as files label it, and as `ploidy` takes it; in data it is part of X
 MITOCHONDRIAL = "MT"
 MAX_POSITION = 2**40
-_MT_LENGTH = 20_000
 _NON_AUTOSOMES = ("X", "Z", PSEUDOAUTOSOMAL, "Y", "W", MITOCHONDRIAL)
 _ALIASES = {"M": MITOCHONDRIAL} | dict.fromkeys(("PAR", "PAR1", "PAR2"), PSEUDOAUTOSOMAL)
-_ALIASES |= dict.fromkeys(("", "NA", "NAN", "---", ".", "-9", "UN", "UNKNOWN"), UNPLACED)
+_ALIASES |= dict.fromkeys(map(str.upper, UNKNOWN | {"-9", "un"}), UNPLACED)
 
-# PAR1 and PAR2 on X, 1-based and inclusive, from the Genome Reference Consortium's assemblies.
+# Chromosomes 1 to 22, X and Y of each human assembly; hs1 is T2T-CHM13v2.0.
+_LENGTHS = {
+    "hg18": (
+        247_249_719, 242_951_149, 199_501_827, 191_273_063, 180_857_866, 170_899_992,
+        158_821_424, 146_274_826, 140_273_252, 135_374_737, 134_452_384, 132_349_534,
+        114_142_980, 106_368_585, 100_338_915, 88_827_254, 78_774_742, 76_117_153,
+        63_811_651, 62_435_964, 46_944_323, 49_691_432, 154_913_754, 57_772_954,
+    ),
+    "hg19": (
+        249_250_621, 243_199_373, 198_022_430, 191_154_276, 180_915_260, 171_115_067,
+        159_138_663, 146_364_022, 141_213_431, 135_534_747, 135_006_516, 133_851_895,
+        115_169_878, 107_349_540, 102_531_392, 90_354_753, 81_195_210, 78_077_248,
+        59_128_983, 63_025_520, 48_129_895, 51_304_566, 155_270_560, 59_373_566,
+    ),
+    "hg38": (
+        248_956_422, 242_193_529, 198_295_559, 190_214_555, 181_538_259, 170_805_979,
+        159_345_973, 145_138_636, 138_394_717, 133_797_422, 135_086_622, 133_275_309,
+        114_364_328, 107_043_718, 101_991_189, 90_338_345, 83_257_441, 80_373_285,
+        58_617_616, 64_444_167, 46_709_983, 50_818_468, 156_040_895, 57_227_415,
+    ),
+    "hs1": (
+        248_387_328, 242_696_752, 201_105_948, 193_574_945, 182_045_439, 172_126_628,
+        160_567_428, 146_259_331, 150_617_247, 134_758_134, 135_127_769, 133_324_548,
+        113_566_686, 101_161_492, 99_753_195, 96_330_374, 84_276_897, 80_542_538,
+        61_707_364, 66_210_255, 45_090_682, 51_324_926, 154_259_566, 62_460_029,
+    ),
+}  # fmt: skip
+CHROMOSOME_LENGTHS = {
+    build: dict(zip([*map(str, range(1, 23)), "X", "Y"], lengths, strict=True))
+    for build, lengths in _LENGTHS.items()
+}
+# PAR1 and PAR2 on X, 1-based and inclusive, from the assemblies' own annotation.
 PSEUDOAUTOSOMAL_X = {
     "hg18": ((1, 2_709_520), (154_584_238, 154_913_754)),
     "hg19": ((60_001, 2_699_520), (154_931_044, 155_260_560)),
     "hg38": ((10_001, 2_781_479), (155_701_383, 156_030_895)),
+    "hs1": ((1, 2_394_410), (153_925_835, 154_259_566)),
 }
-_ALWAYS_PSEUDOAUTOSOMAL = ((60_001, 2_699_520),)
-_BUILDS = {"hg18": "ncbi36 b36 36", "hg19": "grch37 b37 37", "hg38": "grch38 b38 38"}
+_ALWAYS_PSEUDOAUTOSOMAL = ((60_001, 2_394_410),)
+# Where any build has markers labelled XY: PAR1, PAR2 by Y's coordinates, the X-transposed
+# region, and PAR2.
+_XY_EDGES = (0, 2.8e6, 56.8e6, 62.5e6, 88e6, 93.5e6, 153.9e6, 156.1e6)
+_MAX_LENGTHS = {"X": 156_040_895, "Y": 62_460_029, MITOCHONDRIAL: 20_000, UNPLACED: 0}
+
+# How programs number the human chromosomes past 22. The first that the positions allow is taken.
+_HUMAN_CODINGS = {
+    "PLINK": {"23": "X", "24": "Y", "25": PSEUDOAUTOSOMAL, "26": MITOCHONDRIAL},
+    "GWASTools": {"23": "X", "24": PSEUDOAUTOSOMAL, "25": "Y", "26": MITOCHONDRIAL, "27": UNPLACED},
+    "Affymetrix": {"24": "X", "25": "Y", "26": MITOCHONDRIAL, "255": UNPLACED},
+}
+_MAX_CODES = max(map(len, _HUMAN_CODINGS.values()))
+
+_BUILD_NAMES = {
+    "human": {
+        "hg18": r"hg18|(ncbi|b|build)? ?36",
+        "hg19": r"hg19|(grch|ncbi|b|build|hs|v)? ?37(d5)?",
+        "hg38": r"hg38|(grch|ncbi|b|build|hs)? ?38(dh|d1|a)?",
+        "hs1": r"hs1|t2t|chm13(v2)?",
+    },
+    "mouse": {"mm9": r"mm9|(ncbim)?37", "mm10": r"mm10|(grcm)?38", "mm39": r"mm39|(grcm)?39"},
+}
+# A manifest may misplace a marker or two; the wrong build puts about 1 in 1,000 past an end.
+_MAX_STRAY_SHARE = 2e-5
+_TELOMERE = 100_000  # the usual distance from a dense chip's last marker to the end
+_MIN_LOG_ODDS_OF_BUILD = np.log(100)
 
 _SEXES = dict.fromkeys(("m", "male", "man", "1"), "male")
 _SEXES |= dict.fromkeys(("f", "female", "woman", "2"), "female")
@@ -37,26 +94,215 @@ _NO_SEX = NOBODY | {"u", "undetermined"}
 
 @dataclass(frozen=True)
 class Species:
-    """A chromosome set. Numbers just past `n_autosomes` are PLINK's codes for X, Y, XY and MT."""
+    """A chromosome set. Numbers just past `n_autosomes` are PLINK's codes for X, Y, XY and MT.
+
+    `names` matches what files call the species, its chips and its assemblies.
+    """
 
     n_autosomes: int | None
+    names: str = "other"
     shared: str = "X"
     limited: str = "Y"
     heterogametic: str = "male"
 
 
 SPECIES = {
-    "human": Species(22),
-    "cattle": Species(29),
-    "dog": Species(38),
-    "goat": Species(29),
-    "horse": Species(31),
-    "mouse": Species(19),
-    "pig": Species(18),
-    "sheep": Species(26),
-    "bird": Species(None, "Z", "W", "female"),
+    "human": Species(22, r"human|homo.sapiens|h\W*sapiens"),
+    "cattle": Species(29, r"cattle|cow\b|bovine|bos.(taurus|indicus)|umd.?3|ars.ucd|bostau|btau"),
+    "dog": Species(38, r"dog\b|canine|canis|canfam"),
+    "goat": Species(29, r"goat|caprine|capra|chir"),
+    "horse": Species(31, r"horse|equine|equus.caballus|equcab"),
+    "mouse": Species(19, r"mouse|mus.musculus|grcm3|mm(9|10|39)\b"),
+    "pig": Species(18, r"pig\b|porcine|sus.?scr|sscrofa"),
+    "sheep": Species(26, r"sheep|ovine|ovis.aries|oar.?(v|ram)|oviari|ars.ui.ramb"),
+    "bird": Species(None, r"bird|chicken|gallus|galgal|grcg\d|meleagris", "Z", "W", "female"),
     "other": Species(None),
 }
+
+
+class Genome(NamedTuple):
+    """What `settle` finds: each marker's chromosome, which were labelled XY, and whose they are."""
+
+    chrom: pd.Categorical
+    pseudoautosomal: NDArray[np.bool_]
+    species: str
+    build: str | None
+
+
+def settle(
+    labels: ArrayLike,
+    pos: ArrayLike,
+    species: str | None = None,
+    build: str | None = None,
+    *,
+    declared: Mapping[str, str | None] | None = None,
+) -> Genome:
+    """Decide chromosomes, species and build from all that is known of a chip's markers.
+
+    `species` and `build` are the user's word, and `declared` holds the files' own, under the same
+    two keys. Where they contradict one another or the positions, the input is refused.
+    """
+    declared = declared or {}
+    stated = _agreed_species(
+        _known_species(species) or _species_of_build(build),
+        name_species(declared.get("species")) or _species_of_build(declared.get("build")),
+    )
+    chrom, paired, species = _coded(labels, stated, np.asarray(pos), codes=True)
+    ours, theirs = name_build(build, species), name_build(declared.get("build"), species)
+    if ours != theirs and {ours, theirs} <= _BUILD_NAMES.get(species, {}).keys():
+        raise InputError(
+            f"build={build!r} was given, but the markers' file says {declared['build']!r}. "
+            "Leave out build=, or pass markers= of that build."
+        )
+    return Genome(chrom, paired, species, settle_build(chrom, pos, ours or theirs, species))
+
+
+def name_chromosomes(
+    labels: ArrayLike,
+    species: str | None = None,
+    pos: ArrayLike | None = None,
+    *,
+    codes: bool = True,
+) -> tuple[NDArray[np.str_], str]:
+    """Return `labels` in our spelling ("1", "X", "MT"; "0" if unplaced), and the species.
+
+    XY is X. Without `species`, a key of `SPECIES`, it is inferred from the labels and their
+    positions; then "chr23", or any 23 without `codes`, is an animal's autosome rather than X.
+    """
+    places = None if pos is None else np.asarray(pos)
+    coded, _, species = _coded(labels, _known_species(species), places, codes)
+    return np.array(coded.categories, dtype=str).take(coded.codes), species
+
+
+def name_species(text: str | None) -> str | None:
+    """Return the key of `SPECIES` for a file's word, such as "Bos taurus", if there is one."""
+    for name, kind in SPECIES.items():
+        if re.search(rf"(?i)(?<![a-z])({kind.names})", str(text)):
+            return name
+    return None
+
+
+def name_build(build: str | None, species: str = "human") -> str | None:
+    """Return the UCSC name of a human or mouse build; any other name stays as it is."""
+    if build is None or str(build).strip().lower() in NOBODY:
+        return None
+    words = re.split(r"[^a-z\d.]+", str(build).lower())
+    names = _BUILD_NAMES.get(species, {})
+    found = {
+        name
+        for word in words
+        for name, pattern in names.items()
+        if re.fullmatch(pattern, word.partition(".")[0])
+    }
+    return found.pop() if len(found) == 1 else str(build)
+
+
+def settle_build(
+    chrom: ArrayLike, pos: ArrayLike, stated: str | None = None, species: str = "human"
+) -> str | None:
+    """Return the `stated` build, unless positions contradict it; or else the one that they imply.
+
+    Only human builds are known by their lengths. The result is None if the positions fit none of
+    them, or cannot tell those that they fit apart.
+    """
+    stated = name_build(stated, species)
+    if species != "human" or stated not in (None, *CHROMOSOME_LENGTHS):
+        return stated
+    chrom, pos = pd.Categorical(chrom), np.asarray(pos, np.int64)
+    last = np.zeros(len(chrom.categories), np.int64)
+    np.maximum.at(last, chrom.codes, pos)
+    # Y is left out: some manifests give its pseudoautosomal markers the coordinates of X.
+    known = chrom.categories.isin([*CHROMOSOME_LENGTHS["hg19"]][:-1]) & (last > 0)
+    fitting = {}
+    for build, lengths in CHROMOSOME_LENGTHS.items():
+        ends = np.where(known, [lengths.get(name, 0) for name in chrom.categories], MAX_POSITION)
+        strays = np.flatnonzero(pos > ends[chrom.codes]) if (last > ends).any() else []
+        if len(strays) <= _MAX_STRAY_SHARE * len(pos):
+            fitting[build] = ends[known]
+        elif build == stated:
+            name, place = chrom[strays[0]], pos[strays[0]]
+            raise InputError(
+                f"The build is given as {build}, but {len(strays):,} positions lie past the ends "
+                f"of its chromosomes, such as {name}:{place:,} of {lengths[name]:,}. "
+                "Is it another build, or another species?"
+            )
+    if stated or len(fitting) < 2:
+        return stated or next(iter(fitting), None)
+    counts = np.bincount(chrom.codes, minlength=len(known))
+    return _build_by_ends(last[known], counts[known], fitting)
+
+
+def _build_by_ends(
+    last: NDArray[np.int64], counts: NDArray[np.intp], fitting: Mapping[str, NDArray[np.int64]]
+) -> str | None:
+    """Return the build whose chromosomes end just past the last markers, if that is decisive.
+
+    On a whole chromosome the gap to the end is exponential, with the markers' spacing as its mean.
+    With even odds the data is a part of it instead, and stops anywhere.
+    """
+    spacing = last / counts + _TELOMERE
+    scores = {
+        build: np.log((np.exp(-np.abs(ends - last) / spacing) * ends / spacing + 1) / 2).sum()
+        for build, ends in fitting.items()
+    }
+    best = max(scores, key=scores.__getitem__)
+    rival = max(0, *(score for build, score in scores.items() if build != best))
+    return best if scores[best] - rival > _MIN_LOG_ODDS_OF_BUILD else None
+
+
+def _known_species(species: str | None) -> str | None:
+    if species is not None and name_species(species) is None:
+        raise InputError(f"Unknown species {species!r}; choose from {', '.join(SPECIES)}.")
+    return name_species(species)
+
+
+def _species_of_build(build: str | None) -> str | None:
+    """Return the animal that an assembly's name implies. A bare 38 may be human or mouse."""
+    species = name_species(build)
+    return None if species == "human" else species
+
+
+def _agreed_species(given: str | None, declared: str | None) -> str | None:
+    # "Homo sapiens" is the default of Illumina's design software, and stands in animals' manifests.
+    if declared in (None, "human"):
+        return given
+    if given not in (None, "other", declared) and declared != "other":
+        raise InputError(
+            f"The species is given as {given!r}, but the files say {declared!r}. "
+            "Leave out species=, or check that the markers are this chip's."
+        )
+    return given or declared
+
+
+def _coded(
+    labels: ArrayLike, species: str | None, pos: NDArray[np.integer] | None, codes: bool
+) -> tuple[pd.Categorical, NDArray[np.bool_], str]:
+    """Return the chromosomes as categories in genome order, which were XY, and the species."""
+    given = pd.Categorical(labels)
+    spellings = [None, *given.categories]
+    kinds = given.codes.astype(np.intp) + 1  # 0 for a missing label
+    present = np.flatnonzero(np.bincount(kinds, minlength=len(spellings)))
+    names = {kind: _tidy(spellings[kind]) for kind in present}
+    numbered = {kind: name for kind, name in names.items() if name.isdecimal() and int(name) > 22}
+    places = {
+        name: np.empty(0) if pos is None else pos[(kinds == kind) & (pos > 0)]
+        for kind, name in islice(numbered.items(), _MAX_CODES + 1)
+    }
+    coding = _human_coding(places)
+    if pos is None and coding is not _HUMAN_CODINGS["PLINK"]:
+        coding = None  # only positions can speak for the rarer codings
+    if species is None:
+        literal = [kind for kind in numbered if not codes or "chr" in str(spellings[kind]).lower()]
+        species = _infer_species(set(names.values()), coding, bool(literal))
+    coding = _coding(species, set(names.values()), coding)
+    names = {kind: coding.get(name, name) for kind, name in names.items()}
+    paired = [kind for kind, name in names.items() if name == PSEUDOAUTOSOMAL]
+    names |= dict.fromkeys(paired, SPECIES[species].shared)
+    ordered = sorted(set(names.values()), key=chromosome_key)
+    ranks = np.zeros(len(spellings), np.int32)
+    ranks[present] = pd.Index(ordered).get_indexer(list(names.values()))
+    chrom = pd.Categorical.from_codes(ranks[kinds], ordered, validate=False)
+    return chrom, np.isin(kinds, paired), species
 
 
 def _tidy(label: object) -> str:
@@ -68,59 +314,46 @@ def _tidy(label: object) -> str:
     return _ALIASES.get(upper, upper if upper in _NON_AUTOSOMES else bare)
 
 
-def _infer_species(labels: Collection[str], longer_26: bool) -> str:
-    if "Z" in labels or "W" in labels:
+def _human_coding(places: Mapping[str, NDArray[np.integer]]) -> dict[str, str] | None:
+    """Return the first coding under which each number's positions lie on its chromosome."""
+
+    def fits(chrom: str | None, pos: NDArray[np.integer]) -> bool:
+        if chrom == PSEUDOAUTOSOMAL:
+            return bool(2 * (np.searchsorted(_XY_EDGES, pos) % 2).sum() >= len(pos))
+        return chrom is not None and bool(pos.max(initial=0) <= _MAX_LENGTHS[chrom])
+
+    for coding in _HUMAN_CODINGS.values():
+        if all(fits(coding.get(number), pos) for number, pos in places.items()):
+            return coding
+    return None
+
+
+def _infer_species(names: set[str], coding: dict[str, str] | None, literal: bool) -> str:
+    """`coding` is the human one that fits; `literal`, that numbers are not written as codes."""
+    if names & {"Z", "W"}:
         return "bird"
-    highest = max((int(label) for label in labels if label.isdecimal()), default=0)
-    # People's 23 and 24 are codes for X and Y, so they cannot stand beside those letters.
-    doubled = any(code in labels and name in labels for code, name in (("23", "X"), ("24", "Y")))
-    return "other" if highest > 26 or doubled or longer_26 else "human"
+    if coding is None or literal:
+        return "other"
+    # A code for X or Y cannot stand beside that letter.
+    doubled = any(name in ("X", "Y") and {code, name} <= names for code, name in coding.items())
+    return "other" if doubled else "human"
 
 
-def code_chromosomes(
-    labels: ArrayLike, species: str | None = None, pos: ArrayLike | None = None
-) -> tuple[pd.Categorical, str]:
-    """Return what `name_chromosomes` does, as categories in genome order."""
-    given = pd.Categorical(labels)
-    slots = given.codes.astype(np.intp) + 1  # 0 for a missing label
-    present = np.bincount(slots, minlength=len(given.categories) + 1) > 0
-    names = [_tidy(label) for label in (None, *given.categories)]
-    if species is None:
-        longer_26 = pos is not None and any(
-            (np.asarray(pos)[slots == slot] > _MT_LENGTH).any()
-            for slot, name in enumerate(names)
-            if name == "26"
+def _coding(species: str, names: set[str], human: dict[str, str] | None) -> dict[str, str]:
+    """Return what the numbers past a species' autosomes stand for."""
+    n = SPECIES[species].n_autosomes
+    if n is None:
+        return {}
+    past = sorted(int(name) for name in names if name.isdecimal() and int(name) > n)
+    if species == "human" and human is None:
+        raise InputError(
+            f"The species is human, but the positions on the chromosomes {some(past)} fit none of "
+            f"the codings of X, Y, XY and MT ({', '.join(_HUMAN_CODINGS)}). Is it another species?"
         )
-        species = _infer_species(set(compress(names, present)), longer_26)
-    species = species.lower()
-    if species not in SPECIES:
-        raise InputError(f"Unknown species {species!r}; choose from {', '.join(SPECIES)}.")
-    if n := SPECIES[species].n_autosomes:
-        coded = {str(n + k): name for k, name in enumerate(("X", "Y", "XY", "MT"), start=1)}
-        names = [coded.get(name, name) for name in names]
-    ordered = sorted(set(compress(names, present)), key=chromosome_key)
-    rank = {name: k for k, name in enumerate(ordered)}
-    codes = np.array([rank.get(name, -1) for name in names], np.int32)[slots]
-    return pd.Categorical.from_codes(codes, ordered, validate=False), species
-
-
-def name_chromosomes(
-    labels: ArrayLike, species: str | None = None, pos: ArrayLike | None = None
-) -> tuple[NDArray[np.str_], str]:
-    """Return `labels` in our spelling ("1", "X", "XY", "MT"; "0" if unplaced), and the species.
-
-    Without `species`, a key of `SPECIES`, it is inferred from the labels and their positions.
-    """
-    coded, species = code_chromosomes(labels, species, pos)
-    return np.array(coded.categories, dtype=str).take(coded.codes), species
-
-
-def name_build(build: str | None) -> str | None:
-    """Return the UCSC name of a human build; any other name stays as it is."""
-    if build is None:
-        return None
-    bare = str(build).lower().partition(".")[0]
-    return next((name for name, other in _BUILDS.items() if bare in (name, *other.split())), build)
+    # Pigs and mice often keep the human numbers, which PLINK writes by default.
+    if human and n <= 22 and all(number > 22 for number in past):
+        return human
+    return {str(n + k): name for k, name in enumerate(_HUMAN_CODINGS["PLINK"].values(), start=1)}
 
 
 def chromosome_key(name: str) -> tuple[int, int, str]:
@@ -178,15 +411,18 @@ def in_pseudoautosomal(chrom: ArrayLike, pos: ArrayLike, build: str | None) -> N
     return inside
 
 
-def name_sexes(values: ArrayLike) -> NDArray[np.object_]:
-    """Return "male", "female" or None for F and M, words, or PLINK's codes."""
+def name_sexes(values: ArrayLike, *, plink: bool = False) -> NDArray[np.object_]:
+    """Return "male", "female" or None for F and M, words, or PLINK's codes.
+
+    A column of 0 and 1 alone is refused, unless it is known to be `plink`'s.
+    """
     codes, found = pd.factorize(pd.Series(values))
     words = [str(value).strip().lower().removesuffix(".0") for value in found]
     if unknown := [word for word in words if word not in _SEXES and word not in _NO_SEX]:
         raise InputError(
             f"Cannot read {some(unknown)} as a sex. Use M and F, male and female, or 1 and 2."
         )
-    if "0" in words and "1" in words and "2" not in words:
+    if not plink and "0" in words and "1" in words and "2" not in words:
         raise InputError(
             "Sex is coded 0 and 1, which may mean female and male, or PLINK's unknown and male. "
             "Use M and F, and leave unknown ones empty."

@@ -10,10 +10,10 @@ from cnvlib import InputError, genome
 @pytest.mark.parametrize(
     ("labels", "given_species", "names", "species"),
     [
-        (["chr1", "01", 2.0, "x", "chrM", "PAR1"], None, ["1", "1", "2", "X", "MT", "XY"], "human"),
+        (["chr1", "01", 2.0, "x", "chrM", "PAR1"], None, ["1", "1", "2", "X", "MT", "X"], "human"),
         (["---", None, "0", "NC_036870.1"], None, ["0", "0", "0", "NC_036870.1"], "human"),
-        ([22, 23, 24, 25, 26], None, ["22", "X", "Y", "XY", "MT"], "human"),
-        (["X", "25"], None, ["X", "XY"], "human"),
+        ([22, 23, 24, 25, 26], None, ["22", "X", "Y", "X", "MT"], "human"),
+        (["X", "25"], None, ["X", "X"], "human"),
         (["23", "X"], None, ["23", "X"], "other"),
         ([23, 29], None, ["23", "29"], "other"),
         ([23, 30], "Cattle", ["23", "X"], "cattle"),

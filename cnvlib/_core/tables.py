@@ -1,5 +1,7 @@
 """The tables of markers and samples: into an `ArrayData`, checked, and out of one."""
 
+import re
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -15,8 +17,14 @@ from cnvlib._words import NOBODY
 from cnvlib.errors import InputError, some
 
 INTENSITY_ONLY_PREFIXES = ("CN", "cnv")
+_ID_HEADINGS = {"sample": ("sample", "sampleid", "iid"), "marker": ("name", "snpname")}
 # A column with the name of a result would pass for it, or be overwritten: it gets a prefix.
 _MEASURED = schema.SAMPLE_RESULTS.keys() - {"file", "sheet_sample", "sheet_file"}
+
+
+def heading_key(heading: object) -> str:
+    """Return a heading in lower case, with only its letters and digits."""
+    return re.sub(r"[\W_]", "", str(heading)).lower()
 
 
 def require_columns(frame: pd.DataFrame, columns: list[str], what: str) -> None:
@@ -35,6 +43,9 @@ def with_names(frame: pd.DataFrame, column: str, dim: str) -> pd.DataFrame:
     """Return a table of markers or samples (`dim`) that has their names, as text, in `column`."""
     if column not in frame.columns and frame.index.name in (column, dim):
         frame = frame.rename_axis(column).reset_index()
+    if column not in frame.columns:
+        usual = (name for key in _ID_HEADINGS[dim] for name in frame if heading_key(name) == key)
+        frame = frame.rename(columns={next(usual, column): column})
     require_columns(frame, [column], f"{dim}s")
     if frame.empty:
         raise InputError(f"There are no {dim}s.")
@@ -77,19 +88,50 @@ def named_intensity_only(names: pa.Array | pa.ChunkedArray) -> NDArray[np.bool_]
 class Columns(dict[str, NDArray[Any]]):
     """A table as plain arrays. A DataFrame would hash every name, and box every chromosome."""
 
-    def __init__(self, arrays: dict[str, NDArray[Any]], index: pd.Index) -> None:
+    def __init__(
+        self, arrays: dict[str, NDArray[Any]], index: pd.Index, species: str, build: str | None
+    ) -> None:
         super().__init__(arrays)
-        self.index = index
+        self.index, self.species, self.build = index, species, build
+
+
+def with_genome(
+    markers: pd.DataFrame,
+    species: str | None,
+    build: str | None,
+    declared: Mapping[str, str | None] | None = None,
+) -> tuple[pd.DataFrame, genome.Genome]:
+    """Return markers with `chrom` and `pos` in our terms, and XY as `pseudoautosomal` X.
+
+    `declared` is what their files say; see `genome.settle`.
+    """
+    pos = positions(markers["pos"], markers.get("name", markers.index))
+    found = genome.settle(markers["chrom"], pos, species, build, declared=declared)
+    markers, paired = markers.assign(chrom=found.chrom, pos=pos), found.pseudoautosomal
+    if "pseudoautosomal" in markers:
+        paired = paired | markers["pseudoautosomal"].to_numpy(bool, na_value=False)
+    elif not paired.any():
+        return markers, found
+    return markers.assign(pseudoautosomal=paired), found
 
 
 def tidy_markers(markers: pd.DataFrame, species: str | None) -> tuple[Columns, str]:
-    """Return the markers' columns in the schema's terms, indexed by name, and their species."""
+    columns = marker_columns(markers, species, None)
+    return columns, columns.species
+
+
+def marker_columns(markers: pd.DataFrame, species: str | None, build: str | None) -> Columns:
+    """Return the markers' columns in the schema's terms, indexed by name, with their genome.
+
+    What `read_markers` left in the frame's `attrs` serves where `species` or `build` is None.
+    """
     frame, index, names = _split_names(markers, "name", "marker")
     require_columns(frame, ["chrom", "pos"], "markers")
-    pos = positions(frame["pos"], index)
-    chrom, species = genome.name_chromosomes(frame["chrom"], species, pos)
-    others = {name: column.to_numpy() for name, column in frame.items() if name != "chrom"}
-    columns = Columns({"chrom": chrom} | others | {"pos": pos}, index)
+    species, build = species or markers.attrs.get("species"), build or markers.attrs.get("build")
+    frame, found = with_genome(frame.set_axis(index), species, build)
+    chrom = np.array(found.chrom.categories, dtype=str).take(found.chrom.codes)
+    others = {str(name): column.to_numpy() for name, column in frame.items() if name != "chrom"}
+    columns = Columns({"chrom": chrom} | others, index, found.species, found.build)
     if "polymorphic" not in columns:
         columns["polymorphic"] = ~named_intensity_only(names)
     if "pfb" in columns:
@@ -98,7 +140,7 @@ def tidy_markers(markers: pd.DataFrame, species: str | None) -> tuple[Columns, s
             raise InputError(f"Marker {index[bad][0]!r}: its PFB is not a number.")
         columns["polymorphic"] = columns["polymorphic"].astype(bool) & ~(pfb > 1)
         columns["pfb"] = np.where(columns["polymorphic"], pfb, np.nan)
-    return columns, species
+    return columns
 
 
 def tidy_samples(samples: pd.DataFrame) -> pd.DataFrame:

@@ -58,7 +58,8 @@ def measure(data: ArrayData, *, n_threads: int | None = None) -> ArrayData:
     }
     data = data.assign(
         **{str(name): ("sample", values) for name, values in per_sample.items()},
-        pseudoautosomal=sex.pseudoautosomal(data, where, tips, males),
+        pseudoautosomal=sex.pseudoautosomal(data, where, tips, males)
+        | data.values("pseudoautosomal", default=False),
     )
     mixed = found["mixed"].to_numpy()
     faults = {

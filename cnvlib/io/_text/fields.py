@@ -1,6 +1,5 @@
 """Column headings and numbers, as people and their programs spell them."""
 
-import re
 import warnings
 
 import numpy as np
@@ -8,15 +7,17 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from cnvlib._core import names
-from cnvlib._core.tiles import Floats
-from cnvlib._words import BLANK
+from cnvlib._core import names, tables
+from cnvlib._core.tiles import Floats, Mask
+from cnvlib._words import BLANK, YES
 from cnvlib.errors import CnvlibWarning, InputError
 
 TEXT, LABEL = names.TEXT, pa.dictionary(pa.int32(), pa.string())
 FLOAT, DOUBLE, INTEGER = pa.float32(), pa.float64(), pa.int64()
 
-MISSING = ["", "NA", "na", "N/A", "n/a", "#N/A", "---", "-", ".", "NULL", "null", "None"]
+# pyarrow minds the case. "nan" it parses itself.
+MISSING = sorted({spell(word) for word in BLANK - {"nan"} for spell in (str.lower, str.upper)})
+MISSING += ["None"]
 _MISSING_ANY_CASE = pa.array(sorted(BLANK | {"none", "n. def.", "neun"}), TEXT)
 _GROUPED = r"^\d{1,3}([.,' \x{a0}\x{202f}\x{2019}]\d{3})+$"
 _RESPELLINGS = {
@@ -46,12 +47,9 @@ MARKER = (
 )
 CHROM = ("chr", "chrom", "chromosome", "chrid", "seqnames")
 POSITION = ("position", "pos", "physicalposition", "mapinfo", "bp", "chromosomestart", "start")
+INTENSITY_ONLY = ("intensityonly",)
 SAMPLE = ("sampleid", "sample", "iid", "samplename", "sampleindex")
-
-
-def key(heading: str) -> str:
-    """Return a heading in lower case, with only its letters and digits."""
-    return re.sub(r"[\W_]", "", heading).lower()
+key = tables.heading_key
 
 
 def numbers(text: pa.Array, kind: pa.DataType) -> pa.Array:
@@ -67,6 +65,12 @@ def numbers(text: pa.Array, kind: pa.DataType) -> pa.Array:
     for pattern, replacement in _RESPELLINGS.items():
         text = pc.replace_substring_regex(text, pattern, replacement)
     return text.cast(DOUBLE).cast(kind) if kind == INTEGER else text.cast(kind)
+
+
+def is_set(flags: pa.Array | pa.ChunkedArray) -> Mask:
+    """Tell which cells of a column of flags say yes."""
+    words = pc.utf8_lower(pc.utf8_trim_whitespace(flags.cast(TEXT)))
+    return np.asarray(pc.is_in(words, pa.array(sorted(YES | {"1", "1.0"}), TEXT)))
 
 
 def stacked(columns: list[pa.ChunkedArray]) -> Floats:

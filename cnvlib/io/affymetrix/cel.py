@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
+from os import PathLike
 from pathlib import Path
 
 import numpy as np
@@ -63,6 +64,8 @@ def read_cel(
     reader = _Intensities(tuple(file.resolve() for file in files), shape, index)
     intensity = tiles.derived(reader.read, (len(files), len(index)), ("sample", "probe"))
     ds = design.ds.assign_coords(sample=xr.Variable("sample", described.indexes["sample"]))
+    sheets = as_paths(samples) if isinstance(samples, str | PathLike) else []
+    ds = ds.assign_attrs(inputs=[str(file.resolve()) for file in (*files, *sheets)])
     data = ArrayData(ds.assign(described.data_vars)).assign(intensity=intensity)
     return data.leaving_out(unused).record("io.read_cel", files=len(files))
 

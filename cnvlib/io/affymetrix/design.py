@@ -86,10 +86,13 @@ def read_design(
     paths = as_paths(probe_tabs)
     if not paths:
         raise InputError("The list of probe_tab files is empty.")
-    table, layout = read_markers(markers, species=species), None if cdf is None else read_cdf(cdf)
+    table, layout = (
+        read_markers(markers, species=species, build=build),
+        None if cdf is None else read_cdf(cdf),
+    )
     names, probes = _gather(paths)
     polymorphic, odd = _name_alleles(probes, len(names))
-    skeleton = _skeleton(table, names, polymorphic, odd, build, paths[0])
+    skeleton = _skeleton(table, names, polymorphic, odd, paths[0])
     index = skeleton.ds.indexes["marker"].get_indexer(pd.Index(names.to_pylist(), dtype=object))
     probes["probe_marker"] = index.astype(np.int32)[probes.pop("set")]
     if layout is not None:
@@ -138,7 +141,6 @@ def _skeleton(
     names: pa.Array,
     polymorphic: Mask,
     odd: Mask,
-    build: str | None,
     path: FilePath,
 ) -> ArrayData:
     """Return data, without signal, of the probesets that are usable and have a position."""
@@ -164,7 +166,7 @@ def _skeleton(
     return ArrayData.from_arrays(
         markers=table[known].assign(polymorphic=polymorphic[sets[known]]),
         samples=pd.DataFrame({"sample": ["none"]}),
-        build=build or table.attrs["build"],
+        build=table.attrs["build"],
         species=table.attrs["species"],
     ).leaving_out(table.attrs["left_out"] | lost)
 

@@ -30,7 +30,7 @@ def with_gc(data: ArrayData, fasta: FilePath, *, window: int = 1_000_000) -> Arr
     for name, bases in _sequences(path):
         names.append(name)
         chrom = str(genome.name_chromosomes([name], data.species)[0][0])
-        paired = [genome.PSEUDOAUTOSOMAL] if chrom == "X" else []
+        paired = [genome.PSEUDOAUTOSOMAL] if chrom == "X" else []  # as in stores of version 1
         for span in filter(None, (waiting.pop(own, None) for own in (chrom, *paired))):
             if (last := pos[span][-1]) > len(bases):
                 raise InputError(

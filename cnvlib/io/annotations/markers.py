@@ -1,7 +1,8 @@
 """Tables of markers: PFB, GC model, SNP_Map, Illumina's CSV manifest, ``.bim`` and NetAffx."""
 
+import os
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import reduce
 from typing import Any, TypeAlias
 
@@ -13,8 +14,19 @@ from cnvlib import genome
 from cnvlib._core import tables
 from cnvlib._core.fitted import FilePath
 from cnvlib._core.names import Names
-from cnvlib.errors import InputError
-from cnvlib.io._text.fields import CHROM, DOUBLE, INTEGER, LABEL, MARKER, POSITION, TEXT
+from cnvlib._words import NOBODY
+from cnvlib.errors import InputError, some
+from cnvlib.io._text.fields import (
+    CHROM,
+    DOUBLE,
+    INTEGER,
+    INTENSITY_ONLY,
+    LABEL,
+    MARKER,
+    POSITION,
+    TEXT,
+    is_set,
+)
 from cnvlib.io._text.header import find_table, has
 from cnvlib.io._text.table import Table
 
@@ -27,6 +39,11 @@ _ALLELES = {
     "strand": ("strand", "refstrand"),
     "flank": ("flank", "sourceseq"),
 }
+# In NetAffx's header, and in the chip's name atop a manifest.
+_DECLARATIONS = {
+    "species": r"(?im)^(?:#%genome-species=|Descriptor File Name\W+)(.+)",
+    "build": r"(?m)^#%genome-version=([\w.-]+)",
+}
 _NUMBER = r"[-+]?\d[\d.,]*(e[-+]?\d+)?"
 _BIM_ROW = re.compile(rf"(?i)[^\t]+\t[^\t]+\t({_NUMBER}|NA|NaN|)\t{_NUMBER}\t[^\t]+\t[^\t]+")
 _PFB_ROW = re.compile(rf"(?i)[^\t]+\t[^\t]+\t{_NUMBER}\t{_NUMBER}")
@@ -34,7 +51,11 @@ _EXPECTED = "a table of markers with the columns Name, Chr and Position, or a .b
 
 
 def read_markers(
-    source: MarkerTables, *, species: str | None = None, alleles: bool = False
+    source: MarkerTables,
+    *,
+    species: str | None = None,
+    build: str | None = None,
+    alleles: bool = False,
 ) -> pd.DataFrame:
     """Read a table of markers; the kind is recognised.
 
@@ -59,28 +80,51 @@ def read_markers(
     attrs, numbers = frame.attrs, Names().number(pa.array(frame["name"]))
     frame = by_number(frame, numbers, int(numbers.max()) + 1, [*frame])
     if "pos" in frame:
-        frame["pos"] = tables.positions(frame["pos"], frame["name"])
-        chrom, species = genome.code_chromosomes(frame["chrom"], species, frame["pos"])
+        frame, (chrom, _, species, build) = with_genome(frame, attrs, species, build)
         frame["chrom"] = chrom.categories.astype(str).array.take(chrom.codes)
     if "polymorphic" in frame:
         frame["polymorphic"] = polymorphic(frame)
     repeats = count_repeats(numbers, attrs["lengths"]).sum()
     left_out = {"repeated names": int(repeats)} if repeats else {}
-    frame.attrs = {"species": species, "build": attrs["build"], "left_out": left_out}
+    frame.attrs = {"species": species, "build": build, "left_out": left_out}
     return frame
 
 
 def load(source: MarkerTables, alleles: bool = False) -> pd.DataFrame:
-    """Return the tables' rows, one table below another, with their `lengths` in `attrs`."""
+    """Return the tables' rows, one table below another.
+
+    `attrs` has their `lengths`, a `label` for messages, the species and build that files
+    `declared`, and the `species` and `build` that DataFrames carried, which the user's override.
+    """
     sources: Sequence[Any] = source if isinstance(source, list | tuple) else [source]
-    tables = [_from_frame(s) if isinstance(s, pd.DataFrame) else _read(s, alleles) for s in sources]
-    if not tables:
+    parts = [_from_frame(s) if isinstance(s, pd.DataFrame) else _read(s, alleles) for s in sources]
+    if not parts:
         raise InputError("The list of marker tables is empty.")
-    frame = tables[0] if len(tables) == 1 else pd.concat(tables, ignore_index=True)
-    build = next(filter(None, (table.attrs.get("build") for table in tables)), None)
-    species = tables[0].attrs.get("species")
-    frame.attrs = {"build": build, "species": species, "lengths": list(map(len, tables))}
+    label = str(source) if isinstance(source, str | os.PathLike) else "the table of markers"
+    attrs: dict[Any, Any] = {"lengths": list(map(len, parts)), "label": label, "declared": {}}
+    for key in ("species", "build"):
+        for given, part in reversed(list(zip(sources, parts, strict=True))):
+            if "pos" in part and part.attrs.get(key):
+                place = attrs if isinstance(given, pd.DataFrame) else attrs["declared"]
+                place[key] = part.attrs[key]
+    builds = {genome.name_build(part.attrs.get("build")) for part in parts if "pos" in part}
+    if len(builds := builds & genome.CHROMOSOME_LENGTHS.keys()) > 1:
+        raise InputError(f"The tables of markers are of different builds: {some(sorted(builds))}.")
+    frame = parts[0] if len(parts) == 1 else pd.concat(parts, ignore_index=True)
+    frame.attrs = attrs
     return frame
+
+
+def with_genome(
+    frame: pd.DataFrame, attrs: Mapping[Any, Any], species: str | None, build: str | None
+) -> tuple[pd.DataFrame, genome.Genome]:
+    """Settle the genome of markers, given the `attrs` that `load` returned them with."""
+    try:
+        return tables.with_genome(
+            frame, species or attrs.get("species"), build or attrs.get("build"), attrs["declared"]
+        )
+    except InputError as error:
+        raise InputError(f"{attrs['label']}: {error}") from None
 
 
 def by_number(
@@ -136,10 +180,29 @@ def _read(path: FilePath, alleles: bool) -> pd.DataFrame:
     if frame.empty:
         raise InputError(f"{table.path}: there are no markers below the header.")
     _check_count(table, len(frame))
-    build = re.search(r"(?m)^#%genome-version=([\w.]+)", "\n".join(table.preamble))
-    stated = frame.pop("build").mode().tolist() if "build" in frame else []
-    frame.attrs["build"] = genome.name_build(build[1] if build else next(iter(stated), None))
-    return _in_our_terms(frame, table)
+    declared = _declared(frame, "\n".join(table.preamble))
+    frame = _in_our_terms(frame, table)
+    frame.attrs = declared
+    return frame
+
+
+def _declared(frame: pd.DataFrame, preamble: str) -> dict[Any, str | None]:
+    """Return the species and build that a file states, and take their columns out of `frame`."""
+    found: dict[Any, str | None] = {}
+    for key, pattern in _DECLARATIONS.items():
+        stated = re.search(pattern, preamble)
+        found[key] = stated[1] if stated else None
+        if key in frame:
+            column = frame.pop(key)
+            counts = column.value_counts()
+            usual = (word for word in counts.index if word.lower() not in NOBODY)
+            found[key] = next(usual, found[key])
+            if key == "build" and "pos" in frame:
+                # A manifest that was moved to a new build keeps the rows that did not map.
+                builds = {word: genome.name_build(word) for word in counts.index}
+                others = genome.CHROMOSOME_LENGTHS.keys() - {genome.name_build(found[key])}
+                frame.loc[column.isin([w for w in builds if builds[w] in others]), "pos"] = 0
+    return found
 
 
 def _headed_columns(table: Table, alleles: bool) -> dict[str, Any]:
@@ -148,7 +211,8 @@ def _headed_columns(table: Table, alleles: bool) -> dict[str, Any]:
         pfb=(_PFB, DOUBLE),
         gc=(_GC, DOUBLE),
         build=(["genomebuild"], LABEL),
-        intensity_only=(["intensityonly"], DOUBLE),
+        species=(["species"], LABEL),
+        intensity_only=(INTENSITY_ONLY, LABEL),
         **{name: (keys, TEXT) for name, keys in _ALLELES.items() if alleles},
     )
     if table.find(CHROM + POSITION) is not None:
@@ -190,7 +254,7 @@ def _in_our_terms(frame: pd.DataFrame, table: Table) -> pd.DataFrame:
                 "large. Are the columns shifted, or the decimal marks lost?"
             )
     if "intensity_only" in frame:
-        frame["polymorphic"] = frame.pop("intensity_only") != 1
+        frame["polymorphic"] = ~is_set(pa.array(frame.pop("intensity_only")))
     elif table.find(["chromosomestart"]) is not None:
         frame["polymorphic"] = False
     return frame

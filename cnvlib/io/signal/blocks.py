@@ -38,6 +38,7 @@ class Block:
     values: Mapping[str, Floats]
     left_out: Mapping[str, int] = field(default_factory=dict)
     build: str | None = None
+    species: str | None = None
     sample_columns: Mapping[str, Sequence[Any]] = field(default_factory=dict)
 
 

@@ -23,6 +23,7 @@ FORMATS: list[Recogniser] = [
 ]
 
 _MAGIC_BYTES = 64
+_CEL_MAGIC = (b"[CEL]", b"@\0\0\0")  # versions 3 and 4; a Calvin file passes for a CHP
 # What Illumina's scanners write beside the IDAT files.
 _SCANNER_FILES = re.compile(r"(?i).*(\.(sdf|xml|jpg|tiff?|locs|cfg|dmap)|_qc\.txt)|Metrics\.txt")
 
@@ -61,6 +62,16 @@ def find_readers(
         warnings.warn(f"Passed over, as they hold no signal: {names}.", LeftOutWarning, 3)
     order = {file: place for place, file in enumerate((*upper, *nested))}
     return sorted(readers, key=lambda reader: order[reader.paths[0]]), others
+
+
+def is_signal(path: Path) -> bool:
+    """Tell whether a file is, or may be, some reader's input; a folder would not pass it over."""
+    try:
+        head = compression.head(path, _MAGIC_BYTES)
+        recognised = _recognised({path: head}, FORMATS, Annotations())
+        return bool(recognised) or head.startswith(_CEL_MAGIC) or text.is_matrix(path)
+    except InputError:
+        return bool(path.stat().st_size)
 
 
 def _readers(upper: list[Path], nested: list[Path], given: Annotations) -> list[Reader]:

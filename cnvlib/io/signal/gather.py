@@ -11,7 +11,7 @@ import pandas as pd
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from cnvlib import blocks
+from cnvlib import blocks, genome
 from cnvlib._core.names import Names
 from cnvlib._core.tiles import Floats, Mask, length
 from cnvlib.errors import InputError
@@ -39,6 +39,8 @@ class Cohort:
         self.files: list[Path] = []
         self.left_out: Counter[str] = Counter()
         self.build: str | None = None
+        self.species: str | None = None
+        self.other_build: tuple[Path, str] | None = None
         self.flagged = np.empty(0, np.int32)
         self.sample_columns: dict[str, dict[int, Any]] = {}
         self._last: tuple[pa.Table | None, NDArray[np.int32]] = None, np.empty(0, np.int32)
@@ -58,7 +60,10 @@ class Cohort:
     def add(self, block: Block) -> None:
         """Take in a block of the last of `files`."""
         self.left_out.update(block.left_out)
-        self.build = self.build or block.build
+        self.species = self.species or block.species
+        if (build := genome.name_build(block.build)) and self.build not in (None, build):
+            self.other_build = self.other_build or (self.files[-1], build)
+        self.build = self.build or build
         if not len(block.markers) or not len(block.samples):
             return
         if block.markers is not self._last[0]:

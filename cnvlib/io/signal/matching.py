@@ -8,16 +8,15 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from cnvlib import genome
-from cnvlib._core import tables
 from cnvlib.errors import InputError, some
-from cnvlib.io.annotations.markers import by_number, count_repeats
+from cnvlib.io.annotations.markers import by_number, count_repeats, with_genome
 from cnvlib.io.signal.gather import Cohort
 
 
 def match_markers(
-    cohort: Cohort, table: pd.DataFrame | None, label: str, species: str | None
-) -> tuple[pd.DataFrame, str, Counter[str]]:
-    """Return the usable markers in genome order, indexed by number; species; what was left out."""
+    cohort: Cohort, table: pd.DataFrame | None, species: str | None, build: str | None
+) -> tuple[pd.DataFrame, genome.Genome, Counter[str]]:
+    """Return the usable markers in genome order, by number; their genome; what was left out."""
     names, left_out = cohort.markers.array, Counter[str]()
     keep, described = np.ones(len(names), bool), pd.DataFrame(index=pd.RangeIndex(len(names)))
     if table is not None:
@@ -25,18 +24,19 @@ def match_markers(
         keep = np.bincount(numbers, minlength=len(names))[: len(names)] > 0
         if not keep.any():
             raise InputError(
-                f"No marker of {cohort.files[0]} ({some(names[:3].to_pylist())}) is in {label} "
-                f"({some(table['name'], 3)}). Are they of the same chip?"
+                f"No marker of {cohort.files[0]} ({some(names[:3].to_pylist())}) is in "
+                f"{table.attrs['label']} ({some(table['name'], 3)}). Are they of the same chip?"
             )
         left_out["markers absent from the table"] = int((~keep).sum())
         repeats = count_repeats(numbers, table.attrs["lengths"])
         left_out["repeated names"] = int(repeats[: len(names)].sum())
         if "pos" in table:
-            table, species = _coded(table, species or table.attrs["species"], table["name"])
+            declared = {"species": cohort.species} | table.attrs["declared"]
+            table, found = with_genome(table, {**table.attrs, "declared": declared}, species, build)
         described = by_number(table, numbers, len(names), [*table.columns.drop("name")])
     if "pos" not in described:
-        found, species = _own_coordinates(cohort, species)
-        described = pd.concat([found, described], axis=1)
+        own, found = _own_coordinates(cohort, species, build)
+        described = pd.concat([own.drop(columns="name"), described], axis=1)
     described["name"] = names.to_pandas()
     reasons = {
         "unplaced markers": (described["chrom"] == genome.UNPLACED) | ~(described["pos"] > 0)
@@ -48,25 +48,28 @@ def match_markers(
         keep &= ~mask.to_numpy()
     if not keep.any():
         raise InputError(f"No marker of {cohort.files[0]} has a chromosome and a position.")
-    assert species is not None
-    return _ordered(described, np.flatnonzero(keep)), species, left_out
+    return _ordered(described, np.flatnonzero(keep)), found, left_out
 
 
-def _coded(frame: pd.DataFrame, species: str | None, names: pd.Series) -> tuple[pd.DataFrame, str]:
-    pos = tables.positions(frame["pos"], names)
-    chrom, species = genome.code_chromosomes(frame["chrom"], species, pos)
-    return frame.assign(chrom=chrom, pos=pos), species
-
-
-def _own_coordinates(cohort: Cohort, species: str | None) -> tuple[pd.DataFrame, str]:
+def _own_coordinates(
+    cohort: Cohort, species: str | None, build: str | None
+) -> tuple[pd.DataFrame, genome.Genome]:
     found = cohort.coordinates()
     if found is None:
         raise InputError(
             f"{cohort.files[0]} lacks the column 'Chr' or 'Position'. Pass markers= a PFB file, "
             "SNP_Map, manifest, .bim or NetAffx annotation."
         )
+    if cohort.other_build:
+        path, other = cohort.other_build
+        raise InputError(
+            f"{path} is on {other}, but earlier files are on {cohort.build}. "
+            "Pass markers= to place them all on one build."
+        )
     found = by_number(found, found["number"].to_numpy(), len(cohort.markers), ["chrom", "pos"])
-    return _coded(found, species, cohort.markers.array.to_pandas())
+    found["name"] = cohort.markers.array.to_pandas()
+    declared = {"species": cohort.species, "build": cohort.build}
+    return with_genome(found, {"label": cohort.files[0], "declared": declared}, species, build)
 
 
 def _ordered(described: pd.DataFrame, kept: NDArray[np.intp]) -> pd.DataFrame:

@@ -88,12 +88,11 @@ def read_signal(
         census = {name: cohort.census(name) for name in cohort.variables}
         left_out = cohort.left_out + checks.check(cohort, census, readers)
         left_out["files without signal"] = len(others)
-        placed, species, lost = match_markers(cohort, table, _label(markers), species)
+        placed, found, lost = match_markers(cohort, table, species, build)
         placed["polymorphic"] = _polymorphic(placed, cohort, census)
         listed, unused = match_samples(_samples(cohort), sheet)
-        build = build or (cohort.build if table is None or locate else table.attrs["build"])
         skeleton = ArrayData.from_arrays(
-            markers=placed, samples=listed, build=build, species=species
+            markers=placed, samples=listed, build=found.build, species=found.species
         ).leaving_out(left_out + lost + unused)
         _warn_of_losses(lost, len(cohort.markers))
         formats = sorted({type(reader).__name__ for reader in readers})
@@ -115,10 +114,6 @@ def _beside(store: FilePath) -> Path | None:
     stores.refuse_unless_free(store)
     folder = Path(store).expanduser().parent
     return folder if folder.is_dir() else None
-
-
-def _label(source: Any) -> str:
-    return str(source) if isinstance(source, str | os.PathLike) else "the table"
 
 
 def _parse(_: None, job: tuple[Reader, bool]) -> list[Block] | UnusableArrayError | None:

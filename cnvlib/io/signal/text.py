@@ -232,6 +232,14 @@ class Summary(TableReader):
             )
 
 
+def is_matrix(path: Path) -> bool:
+    """Tell whether a file is named and written like one of UK Biobank's matrices."""
+    with suppress(UnrecognisedError):
+        named = re.search("|".join(_NAMES.values()), path.name.lower())
+        return bool(named and find_table(path, EXPECTED, is_row=is_row))
+    return False
+
+
 def is_row(fields: list[str]) -> bool:
     """Tell whether a line is numbers alone."""
     return all(map(_VALUE.fullmatch, fields[:100]))
@@ -265,8 +273,11 @@ class Matrix(TableReader):
             )
         names = markers["name"]
         if (match := _CHROMOSOME.search(path.name)) and "chrom" in markers:
-            chrom, species = genome.code_chromosomes(markers["chrom"])
-            names = names[chrom == genome.name_chromosomes([match[1]], species)[0][0]]
+            chrom, paired, species, _ = genome.settle(markers["chrom"], markers["pos"].fillna(0))
+            paired = paired | np.asarray(markers.get("pseudoautosomal", False))
+            own = chrom == genome.name_chromosomes([match[1]], species)[0][0]
+            # The Biobank has separate files for X and XY.
+            names = names[own & (paired == (match[1].upper() in ("XY", "25")))]
         return cls(
             table, named[0], pa.array(names.to_numpy(), TEXT), pa.array(ids.to_numpy(), TEXT)
         )
