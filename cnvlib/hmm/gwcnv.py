@@ -1,8 +1,11 @@
 """GWCNV's state probabilities (Xu et al. 2011, BMC Bioinformatics 12:331)."""
 
+from dataclasses import dataclass
 from functools import partial
+from typing import ClassVar
 
 import numpy as np
+import xarray as xr
 
 from cnvlib._core.data import ArrayData
 from cnvlib._core.tiles import Floats, Tile, positions, range_at
@@ -24,8 +27,24 @@ def gwcnv_probabilities(
     """
     model = PennCNVModel() if model is None else model
     data = model.prepare(data, n_threads=n_threads)
-    data = posterior.attach(data, model.copies, partial(_read, model.bind(data)))
+    data = GwcnvProbabilities(model).attach(data)
     return data.record("hmm.gwcnv_probabilities")
+
+
+@dataclass(frozen=True, eq=False)
+class GwcnvProbabilities(posterior.ProbabilityStep):
+    """The step that computes GWCNV's probabilities from what `PennCNVModel.bind` reads."""
+
+    inputs: ClassVar[tuple[str, ...]] = (
+        *("lrr", "baf", "pfb", "polymorphic", "pseudoautosomal", "sex"),
+        *("lrr_sd", "lrr_median", "baf_median", "x_lrr", "y_lrr"),
+    )
+
+    model: PennCNVModel
+
+    def variables(self, data: ArrayData) -> dict[str, xr.Variable]:
+        read = partial(_read, self.model.bind(data))
+        return posterior.lazy_variables(data.shape, self.model.copies, read)
 
 
 def _read(chain: Chain, name: str, tile: Tile) -> Floats:
