@@ -1,144 +1,105 @@
-"""Joining cohorts by marker name, without reading their signal."""
+"""Joining cohorts by marker name: as one chip, or as several."""
 
 import warnings
-from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
-from functools import partial
-from typing import Any
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 import pandas as pd
 import xarray as xr
-from numpy.typing import NDArray
 
 from cnvlib import genome, schema
+from cnvlib._core import chips, joined
 from cnvlib._core.display import tallied
-from cnvlib._core.tables import table_along
-from cnvlib._core.tiles import Doubles, Tile, compact, derived, positions
 from cnvlib.errors import InputError, LeftOutWarning, some
 
-Parts = Mapping[str, xr.Dataset]
-Columns = NDArray[np.intp]  # a cohort's index of each joined marker; -1 where it has none
+if TYPE_CHECKING:
+    from cnvlib._core.data import ArrayData
 
-MOST_MOVED = 0.01  # of the markers that cohorts share
+Item = TypeVar("Item")
+Parts = Mapping[str, "ArrayData"]
+
+MAX_MOVED = 0.01  # of the markers that cohorts share; annotations of one build differ by less
 _ANALYSED = ("lrr_sd", "lrr_input", "raw_cn", "p_loss")
+_LIFT = "Read them with the same markers=, or lift one to the other's build: see segments.lift."
 
 
-def join(parts: Parts, markers: str) -> xr.Dataset:
-    """Return the cohorts as one dataset; see `cnvlib.ArrayData.concat`."""
+def labelled(items: Iterable[Item] | Mapping[str, Item], kind: type) -> dict[str, Item]:
+    """Return a list or a dict of `kind` as a dict; a list's items are numbered from 1."""
+    if not isinstance(items, Mapping):
+        numbered = enumerate(items if isinstance(items, Iterable) else (), start=1)
+        items = {str(number): item for number, item in numbered}
+    if not items or not all(isinstance(item, kind) for item in items.values()):
+        raise InputError(f"Expected a list or a dict of {kind.__name__}.")
+    return {str(label): item for label, item in items.items()}
+
+
+def concatenate(cohorts: Parts, markers: str) -> "ArrayData":
+    """Return the cohorts as one; see `cnvlib.ArrayData.concat`."""
     if markers not in ("shared", "all"):
         raise InputError(f"markers must be 'shared' or 'all', not {markers!r}.")
-    signal, attrs = _common_signal(parts), _common_genome(parts)
-    samples = _samples(parts)
-    table, columns, lost = _markers(parts, markers == "shared")
-    probes = _common_probes(parts, columns)
-    variables: dict[Any, Any] = {
-        name: (dim, column.to_numpy())
-        for dim, frame in (("marker", table), ("sample", samples))
-        for name, column in frame.items()
-    }
-    variables["chrom"] = ("marker", table["chrom"].to_numpy(str))
-    for name in signal:
-        pieces = [part.variables[name] for part in parts.values()]
-        dims, n_probes = tuple(map(str, pieces[0].dims)), pieces[0].shape[1]
-        own = columns if dims == schema.CELL else [np.arange(n_probes)] * len(pieces)
-        dtype = np.result_type(np.float32, *(piece.dtype for piece in pieces))
-        read = partial(stacked, pieces, own, dtype)
-        variables[name] = derived(read, (len(samples), len(own[0])), dims, dtype)
+    analysed, attrs = _are_analysed(cohorts), _common_genome(cohorts)
+    cohorts = {label: _with_cohort(data, label) for label, data in cohorts.items()}
+    samples, parts = _sample_names(cohorts), _single_chips(cohorts)
+    table, lost = _markers(parts, only_shared=markers == "shared")
     if lost:
         warnings.warn(f"Left out of the join: {tallied(lost)}.", LeftOutWarning, stacklevel=3)
-    earlier = sum((Counter(part.attrs.get("left_out")) for part in parts.values()), Counter[str]())
-    steps = [step for part in parts.values() for step in part.attrs.get("history", [])]
-    history = list({repr(step): step for step in steps}.values())
-    return xr.Dataset(
-        variables | probes,
-        coords={"sample": samples.index, "marker": table.index},
-        attrs=attrs | {"left_out": dict(earlier + lost), "history": history},
-    ).set_coords(["chrom", "pos"])
+    frame = _frame(next(iter(parts.values())), samples, table, attrs).leaving_out(lost)
+    for data in cohorts.values():
+        frame = frame.leaving_out(data.left_out if chips.names(data) else {})
+    groups = [[label] for label in parts] if analysed else _same_markers(parts)
+    if analysed or (markers == "all" and len(groups) > 1):
+        data = _as_chips(frame, {"+".join(own): {k: parts[k] for k in own} for own in groups})
+    else:
+        data = _as_one_chip(frame, parts)
+    return data.record("ArrayData.concat", cohorts=list(cohorts), markers=markers)
 
 
-def _common_signal(parts: Parts) -> list[str]:
-    """Return the sample x marker and sample x probe variables, which every cohort must have."""
-    found = {}
-    for label, part in parts.items():
-        if done := [name for name in _ANALYSED if name in part]:
+def _are_analysed(cohorts: Parts) -> bool:
+    """Tell whether all the cohorts have probabilities, or none has been through any stage."""
+    if all("p_loss" in data for data in cohorts.values()):
+        if len({tuple(d.values("copies")) for d in cohorts.values() if "copies" in d}) > 1:
+            raise InputError("The cohorts' models have different states: use one method for all.")
+        return True
+    for label, data in cohorts.items():
+        if done := [name for name in _ANALYSED if name in data]:
             raise InputError(
-                f"Cohort {label!r} has been analysed: it has {some(done)}. Join the data as it was "
-                "read, and analyse the whole."
+                f"Cohort {label!r} has been analysed: it has {some(done)}. Join the cohorts as "
+                "they were read, or after analyze has run on every one."
             )
-        found[label] = {str(name) for name, v in part.variables.items() if v.ndim > 1}
-        for name in found[label]:
-            if part[name].dims not in (schema.CELL, ("sample", "probe")):
-                raise InputError(f"Cannot join {name!r}, of dimensions {part[name].dims}; drop it.")
-    wanted = set().union(*found.values())
-    for label, names in found.items():
-        if names != wanted:
-            raise InputError(
-                f"Cohort {label!r} lacks {some(sorted(wanted - names))}. Join signal of one kind: "
-                "drop it from the others, or take allele summaries through normalize.arrays."
-            )
-    return sorted(wanted)
+    return False
 
 
-def _common_genome(parts: Parts) -> dict[str, str | None]:
+def _common_genome(cohorts: Parts) -> dict[str, str | None]:
     common = {}
-    for key in ("species", "build"):
-        found = {part.attrs[key] for part in parts.values() if part.attrs.get(key)}
-        if len(found) > 1:
-            raise InputError(
-                f"The cohorts differ in {key}: {some(sorted(found))}. "
-                f"Read them with the same markers= and {key}=."
-            )
-        common[key] = next(iter(found), None)
+    for key, remedy in (("species", "Read them with the same species=."), ("build", _LIFT)):
+        found = {label: own for label, data in cohorts.items() if (own := getattr(data, key))}
+        if len(set(found.values())) > 1:
+            listed = ", ".join(f"{label!r} is {own}" for label, own in found.items())
+            raise InputError(f"The cohorts differ in {key}: {listed}. {remedy}")
+        common[key] = next(iter(found.values()), None)
     return common
 
 
-def _common_probes(parts: Parts, columns: list[Columns]) -> dict[Any, xr.Variable]:
-    first, *others = (
-        {n: v for n, v in p.variables.items() if v.dims == schema.PROBE} for p in parts.values()
-    )
-    alike = all(
-        other.keys() == first.keys() and all(first[name].equals(other[name]) for name in first)
-        for other in others
-    )
-    sizes = (part.sizes["marker"] for part in parts.values())
-    whole = all(np.array_equal(own, np.arange(n)) for own, n in zip(columns, sizes, strict=True))
-    if not alike or (first and not whole):
-        raise InputError(
-            "Probe intensities join only under one design. Take each chip through "
-            "hybridization.concentrations and normalize.arrays, and join their LRR and BAF."
-        )
-    return first
+def _with_cohort(data: "ArrayData", label: str) -> "ArrayData":
+    """Name the cohort in `cohort`, and in `batch`: two cohorts' "plate 1" are two plates."""
+    batches = data.values("batch", default=None)
+    named = [label if pd.isna(batch) else f"{label}: {batch}" for batch in batches]
+    cohort = data.values("cohort") if "cohort" in data else np.full(data.n_samples, label, object)
+    return data.assign(cohort=("sample", cohort), batch=np.array(named, object))
 
 
-def _samples(parts: Parts) -> pd.DataFrame:
-    """Return all samples. Two cohorts' "plate 1" are two plates, so batches take their names."""
-    frames = []
-    for label, part in parts.items():
-        frame = table_along(part, "sample")
-        batch = frame.get("batch", [None] * len(frame))
-        frames.append(
-            frame.assign(
-                cohort=frame.get("cohort", label),
-                batch=[label if pd.isna(name) else f"{label}: {name}" for name in batch],
-            )
-        )
-    samples = pd.concat(frames)
-    if (twice := samples.index.duplicated()).any():
+def _sample_names(cohorts: Parts) -> pd.Index:
+    tables = {label: data.samples for label, data in cohorts.items()}
+    names = pd.Index(np.concatenate([t.index for t in tables.values()]), object, name="sample")
+    if names.has_duplicates:
         raise InputError(
-            f"The sample {some(samples.index[twice].unique())} is in more than one cohort. "
+            f"The sample {some(names[names.duplicated()].unique())} is in more than one cohort. "
             "Leave it out of one with isel or sel, or give it another name."
         )
-    for name in samples:
-        refuse_two_codings(
-            name, {k: f[name] for k, f in zip(parts, frames, strict=True) if name in f}
-        )
-    if "passed" in samples:
-        samples["passed"] = samples["passed"].ne(False).astype(bool)
-    text = [name for name in samples if samples[name].dtype.kind in "OT"]
-    return samples.assign(
-        **{n: samples[n].astype(object).where(samples[n].notna(), None) for n in text}
-    )
+    for name in {name for table in tables.values() for name in table}:
+        refuse_two_codings(name, {label: t[name] for label, t in tables.items() if name in t})
+    return names
 
 
 def refuse_two_codings(name: str, columns: Mapping[str, pd.Series]) -> None:
@@ -154,69 +115,113 @@ def refuse_two_codings(name: str, columns: Mapping[str, pd.Series]) -> None:
         )
 
 
-def _markers(parts: Parts, only_shared: bool) -> tuple[pd.DataFrame, list[Columns], Counter[str]]:
-    """Return the joined markers in genome order, each cohort's index of them, and those lost."""
-    frames = [table_along(part, "marker") for part in parts.values()]
-    rows = pd.concat(frames)
+def _single_chips(cohorts: Parts) -> dict[str, "ArrayData"]:
+    """Return the cohorts, with each that holds several chips split into those."""
+    parts = {label: data for label, data in cohorts.items() if not chips.names(data)}
+    for label, data in cohorts.items():
+        for chip, part in chips.split(data).items():
+            parts[f"{label} {chip}" if chip in parts else chip] = part.drop("chip")
+    return parts
+
+
+def _markers(parts: Parts, only_shared: bool) -> tuple[pd.DataFrame, dict[str, int]]:
+    """Return `chrom` and `pos` of the joined markers in genome order, and how many are lost."""
+    rows = pd.concat([part.markers[["chrom", "pos"]] for part in parts.values()])
     number, names = pd.factorize(rows.index)
-    table = rows.groupby(number).first().set_axis(pd.Index(names, dtype=object, name="marker"))
-    holders, where = np.bincount(number), ["chrom", "pos"]
-    differs = rows[where].reset_index(drop=True) != table[where].iloc[number].reset_index(drop=True)
-    moved = np.bincount(number, differs.any(axis=1)) > 0
-    if moved.sum() > MOST_MOVED * (holders > 1).sum():
+    table = rows[~rows.index.duplicated()]
+    holders = np.bincount(number)
+    moved = np.bincount(number, (rows.to_numpy() != table.to_numpy()[number]).any(axis=1)) > 0
+    if moved.sum() > MAX_MOVED * (holders > 1).sum():
         raise InputError(
             f"{moved.sum():,} markers, such as {some(names[moved], 3)}, lie elsewhere in another "
-            "cohort. Are the builds the same? Read all the cohorts with the same markers=."
+            f"cohort. Are the builds the same? {_LIFT}"
         )
     partly = (holders < len(parts)) & only_shared & ~moved
-    kept = np.flatnonzero(~moved & ~partly)
-    if not len(kept):
-        raise InputError("The cohorts share no marker name. Are they of related chips?")
-    if "pfb" in rows:
-        table["pfb"] = _pooled(rows["pfb"], number, _sizes(parts.values()))
-    table = table.iloc[kept]
+    table = table[~moved & ~partly]
+    if table.empty:
+        raise InputError("The cohorts share no marker name. For different chips: markers='all'.")
     order = genome.order(table["chrom"].to_numpy(str), table["pos"].to_numpy(), table.index)
-    table = _typed(table.iloc[order])
-    lost = {
-        "markers not in every cohort": partly.sum(),
-        "markers whose positions differ": moved.sum(),
+    lost = {"markers not in every cohort": partly, "markers whose positions differ": moved}
+    return table.iloc[order], {why: int(mask.sum()) for why, mask in lost.items() if mask.any()}
+
+
+def _frame(
+    like: "ArrayData", samples: pd.Index, markers: pd.DataFrame, attrs: Mapping[str, Any]
+) -> "ArrayData":
+    """Return data that has samples and markers, and no variable yet."""
+    coords = {
+        "sample": samples,
+        "marker": pd.Index(markers.index, object, name="marker"),
+        "chrom": ("marker", markers["chrom"].to_numpy(str)),
+        "pos": ("marker", markers["pos"].to_numpy()),
     }
-    columns = [frame.index.get_indexer(table.index) for frame in frames]
-    return table, columns, Counter({reason: int(n) for reason, n in lost.items() if n})
+    return type(like)(xr.Dataset(coords=coords)).with_attributes(**attrs)
 
 
-def _sizes(parts: Iterable[xr.Dataset]) -> NDArray[np.int64]:
-    """Return the number of samples behind each row of the cohorts' markers."""
-    return np.concatenate([np.full(part.sizes["marker"], part.sizes["sample"]) for part in parts])
+def _same_markers(parts: Parts) -> list[list[str]]:
+    """Group the cohorts that have exactly the same markers."""
+    groups: list[list[str]] = []
+    for label, part in parts.items():
+        markers = part.ds.indexes["marker"]
+        alike = (group for group in groups if markers.equals(parts[group[0]].ds.indexes["marker"]))
+        if (group := next(alike, None)) is None:
+            groups.append(group := [])
+        group.append(label)
+    return groups
 
 
-def _pooled(pfb: pd.Series, number: Columns, sizes: NDArray[np.int64]) -> Doubles:
-    """Return the mean of the cohorts' frequencies, weighted by their sizes."""
-    weights = np.bincount(number, sizes * pfb.notna().to_numpy())
-    return np.bincount(number, sizes * pfb.fillna(0).to_numpy()) / np.where(
-        weights, weights, np.nan
-    )
+def _as_one_chip(frame: "ArrayData", parts: Parts) -> "ArrayData":
+    signal = {
+        label: {str(name) for name, variable in part.ds.variables.items() if variable.ndim > 1}
+        for label, part in parts.items()
+    }
+    for label, names in signal.items():
+        if lacking := set().union(*signal.values()) - names:
+            raise InputError(
+                f"Cohort {label!r} lacks {some(sorted(lacking))}. Join signal of one kind: "
+                "drop it from the others, or take allele summaries through normalize.arrays."
+            )
+    _refuse_probes(part for part in parts.values() if not _has_markers_of(frame, part))
+    return joined.assemble(frame, parts)
 
 
-def _typed(table: pd.DataFrame) -> pd.DataFrame:
-    """Restore the schema's types, which a variable loses where only some cohorts have it."""
-    declared = {n: schema.VARIABLES[n].dtype for n in table if n in schema.VARIABLES}
-    flags = {name: table[name].eq(True) for name, dtype in declared.items() if dtype == "bool"}
-    return table.assign(**flags).astype({n: t for n, t in declared.items() if t != "text"})
+def _has_markers_of(frame: "ArrayData", part: "ArrayData") -> bool:
+    return frame.ds.indexes["marker"].equals(part.ds.indexes["marker"])
 
 
-def stacked(
-    pieces: Sequence[xr.Variable], columns: Sequence[Columns], dtype: np.dtype[Any], tile: Tile
-) -> NDArray[Any]:
-    """Return a tile of `pieces`, one under another; `columns` is each one's index of a marker."""
-    out = np.full((*tile.shape, *pieces[0].shape[2:]), np.nan if dtype.kind == "f" else 0, dtype)
-    rows, top = positions(tile.samples), 0
-    for piece, own in zip(pieces, columns, strict=True):
-        first, stop = np.searchsorted(rows, [top, top + piece.shape[0]])
-        if first < stop and len(present := np.flatnonzero(own[tile.markers] >= 0)):
-            wanted = own[tile.markers][present]
-            theirs = compact(wanted) if (np.diff(wanted) > 0).all() else wanted
-            values = piece[compact(rows[first:stop] - top), theirs].values
-            out[first:stop, compact(present)] = values
-        top += piece.shape[0]
-    return out
+def _refuse_probes(parts: Iterable["ArrayData"]) -> None:
+    if any(schema.PROBE[0] in part.ds.dims for part in parts):
+        raise InputError(
+            "Probe intensities join only under one design. Take each chip through "
+            "hybridization.concentrations first, or analyse each and join the studies."
+        )
+
+
+def _as_chips(frame: "ArrayData", groups: Mapping[str, Parts]) -> "ArrayData":
+    chip_of, parts = np.empty(frame.n_samples, object), {}
+    for chip, cohorts in groups.items():
+        part, *others = cohorts.values()
+        if others:
+            theirs = [name for own in cohorts.values() for name in own.values("sample")]
+            rows = np.sort(frame.sample_indices(theirs))
+            part = _as_one_chip(
+                _frame(part, frame.ds.indexes["sample"][rows], part.markers, {}), cohorts
+            )
+        if "chip" in part:
+            part = part.assign(sheet_chip=part.ds.variables["chip"]).drop("chip")
+        kept = frame.ds.indexes["marker"].get_indexer(part.values("marker")) >= 0
+        parts[chip] = part if kept.all() else part.isel(markers=kept)
+        chip_of[frame.sample_indices(part.values("sample"))] = chip
+    _refuse_probes(parts.values())
+    return chips.merge(frame.assign(chip=("sample", chip_of)), parts)
+
+
+def join(parts: Mapping[str, xr.Dataset], markers: str) -> xr.Dataset:
+    from cnvlib._core.data import ArrayData
+
+    ds = concatenate({label: ArrayData(ds) for label, ds in parts.items()}, markers).ds
+    return ds.assign_attrs(history=ds.attrs["history"][:-1])
+
+
+def stacked(pieces: Any, columns: Any, dtype: Any, tile: Any) -> Any:
+    return joined.stack_samples(pieces)[tile.samples, tile.markers].values

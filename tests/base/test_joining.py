@@ -47,9 +47,13 @@ def test_markers_are_matched_by_name(whole, halves):
     np.testing.assert_array_equal(every["lrr"], expected[:, ~np.isnan(expected).all(0)])
 
 
-def test_a_cohort_in_another_order_is_still_matched(whole, halves):
-    swapped = ArrayData(halves[1].ds.isel(marker=[0, 2, 1, *range(3, 600)]))
-    np.testing.assert_array_equal(ArrayData.concat([halves[0], swapped])["lrr"], whole["lrr"])
+def test_markers_at_one_position_may_come_in_another_order(whole):
+    pos = whole.values("pos").copy()
+    pos[2] = pos[1]
+    tied = whole.assign(pos=pos)
+    swapped = ArrayData(tied.ds.isel(sample=slice(10, 40), marker=[0, 2, 1, *range(3, 600)]))
+    joined = ArrayData.concat([tied.isel(samples=slice(10)), swapped])
+    np.testing.assert_array_equal(joined["lrr"], whole["lrr"])
 
 
 def test_joining_reads_no_signal(halves):
