@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from cnvlib import blocks, genome, normalize, qc
 from cnvlib._core import tiles
+from cnvlib._core.chips import each_chip
 from cnvlib._core.data import ArrayData
 from cnvlib._core.fitted import Savable
 from cnvlib._core.references import aligned
@@ -21,6 +22,7 @@ from cnvlib.normalize.fitting import warn_of_few
 from cnvlib.normalize.scaling import ALLELES, autosomal_median, totals
 
 Pool = ArrayData | Iterable[str] | Iterable[bool] | None
+LabelledPool = ArrayData | pd.Series | None
 
 _ONE_COPY_LIMITS = (0.45, 0.8)
 _USUAL_ONE_COPY = 0.7
@@ -75,6 +77,19 @@ def fit_loci(data: ArrayData, *, pool: Pool = None, n_threads: int | None = None
     arrays with one copy count at what one copy reads, so the pool's mix of sexes does not matter.
     The signal is `allele_a` and `allele_b`, or else `lrr`.
     """
+    return _fit_loci(data, label_pool(data, pool), n_threads)
+
+
+def label_pool(data: ArrayData, pool: Pool) -> LabelledPool:
+    """Return a pool of the data's own samples as a mask that is indexed by their names."""
+    if pool is None or isinstance(pool, ArrayData):
+        return pool
+    chosen = np.isin(np.arange(data.n_samples), data.sample_indices(pool))
+    return pd.Series(chosen, data.ds.indexes["sample"])
+
+
+@each_chip
+def _fit_loci(data: ArrayData, pool: LabelledPool, n_threads: int | None) -> LocusScaling:
     data, rows = _pool(data, pool, n_threads)
     warn_of_few(len(rows))
     quartiles, counts = _quartiles(data, rows, n_threads)
@@ -95,6 +110,7 @@ def fit_loci(data: ArrayData, *, pool: Pool = None, n_threads: int | None = None
     return LocusScaling(data.values("marker"), factors, spreads, one_copy, len(rows), typical)
 
 
+@each_chip
 def scale_loci(
     data: ArrayData, scaling: LocusScaling, *, n_threads: int | None = None
 ) -> ArrayData:
@@ -113,7 +129,9 @@ def scale_loci(
     return scaled.record("calibrate.scale_loci", pool_arrays=scaling.n_samples)
 
 
-def _pool(data: ArrayData, pool: Pool, n_threads: int | None) -> tuple[ArrayData, NDArray[np.intp]]:
+def _pool(
+    data: ArrayData, pool: LabelledPool, n_threads: int | None
+) -> tuple[ArrayData, NDArray[np.intp]]:
     """Return the data that holds the pool, and its rows there."""
     if isinstance(pool, ArrayData):
         if "intensity" in pool:
@@ -128,13 +146,9 @@ def _pool(data: ArrayData, pool: Pool, n_threads: int | None) -> tuple[ArrayData
         return pool, np.arange(pool.n_samples)
     if pool is None:
         return data, np.arange(data.n_samples)
-    given = np.array([pool] if isinstance(pool, str) else list(pool))
-    if given.dtype == bool and len(given) != data.n_samples:
-        raise InputError(f"The pool's mask has {len(given)} values for {data.n_samples} samples.")
-    rows = np.flatnonzero(given) if given.dtype == bool else data.sample_indices(given.astype(str))
-    if not len(rows):
+    if not len(rows := np.flatnonzero(pool[data.values("sample")])):
         raise InputError("The pool is empty. Name some samples, or leave it out to use all.")
-    return data, np.unique(rows)
+    return data, rows
 
 
 def _quartiles(

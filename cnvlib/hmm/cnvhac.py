@@ -55,6 +55,7 @@ class CNVhacModel(Model):
     """
 
     copies: ClassVar[tuple[int, ...]] = (0, 1, 2, 3, 4)
+    description: ClassVar[str] = "an implementation of CNVhac's hidden Markov model"
 
     means: Numbers = (0.5, 1.25, 2, 2.75, 3.6)
     spreads: Numbers = (1, 1, 1, 1.25, 1.5)

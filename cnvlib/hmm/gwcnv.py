@@ -7,6 +7,7 @@ from typing import ClassVar
 import numpy as np
 import xarray as xr
 
+from cnvlib._core.chips import each_chip
 from cnvlib._core.data import ArrayData
 from cnvlib._core.tiles import Floats, Tile, positions, range_at
 from cnvlib.hmm import engine, posterior
@@ -16,6 +17,7 @@ from cnvlib.hmm.penncnv import PennCNVModel
 from cnvlib_ext import penncnv as kernel
 
 
+@each_chip
 def gwcnv_probabilities(
     data: ArrayData, model: PennCNVModel | None = None, *, n_threads: int | None = None
 ) -> ArrayData:

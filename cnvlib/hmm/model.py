@@ -2,8 +2,9 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
+from copy import copy
 from dataclasses import dataclass, field
-from typing import ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,7 +24,12 @@ class Chain(ABC):
     """A model bound to one data set, as a task receives it: picklable, and without labels."""
 
     def __init__(self, data: ArrayData, copies: tuple[int, ...]) -> None:
-        self.copies = copies
+        if max(copies) < 2 or set(copies) != set(range(max(copies) + 1)):
+            raise InputError(
+                f"A model's copies must hold every number from 0 to at least 2; found {copies}. "
+                "To rule a state out, give it log emissions of minus infinity."
+            )
+        self.copies = tuple(copies)
         self.pos = data.values("pos")
         self.stretches = data.stretches
 
@@ -45,6 +51,9 @@ class Chain(ABC):
         """Return the calls in packed emissions: by default, the runs of the Viterbi path."""
         return likeliest_runs(log_emissions, log_transitions, n_samples, self.copies, ploidy)[0]
 
+    def refine(self, posterior: Floats, markers: slice, ploidy: int) -> None:  # noqa: B027
+        """Change a packed posterior in place, after forward-backward. By default it stays."""
+
     def batches(self, tile: Tile) -> Iterator[tuple[NDArray[np.intp], int]]:
         """Yield rows of a tile in one stretch, with the ploidy that they share, if it is not 0."""
         ploidy = range_at(self.stretches, tile.markers)[1][tile.samples]
@@ -57,28 +66,87 @@ class Chain(ABC):
 
 @dataclass(frozen=True, eq=False)
 class Model(Savable, ABC):
-    """A copy-number HMM. `copies` holds each state's copy number.
+    """A copy-number HMM. For a model of your own, derive from `EmissionModel`.
 
-    In a study's reference, `earlier` holds what the stages before the HMM learned.
+    Parameters
+    ----------
+    preprocessing
+        In a study's reference, what the stages before the HMM learned.
+
+    Attributes
+    ----------
+    copies
+        Each state's copy number.
+    description
+        A phrase that completes "CNVs were called with", for reports.
+    min_markers
+        The fewest markers in a call, unless `call` is told otherwise.
+    calls_from_posterior
+        Whether calls are runs of raised posterior probability, or runs of the Viterbi path.
     """
 
-    earlier: tuple[Savable, ...] = field(default=(), kw_only=True, repr=False)
+    preprocessing: tuple[Savable, ...] = field(default=(), kw_only=True, repr=False)
 
     copies: ClassVar[tuple[int, ...]]
+    description: ClassVar[str] = "a hidden Markov model"
     min_markers: ClassVar[int] = 3
     calls_from_posterior: ClassVar[bool] = False
+
+    @classmethod
+    def _upgraded(cls, fields: dict[str, Any], version: int) -> dict[str, Any]:
+        fields["preprocessing"] = fields.pop("earlier")
+        return fields
+
+    def anonymous(self) -> Self:
+        """Leave out all that describes the people whom the model was fitted to.
+
+        Returns
+        -------
+        Model
+            The model as a reference for later samples, which may be shared.
+        """
+        return self
+
+    def _after(self, preprocessing: tuple[Savable, ...]) -> Self:
+        """Return this model with other `preprocessing`. A subclass need not be a dataclass."""
+        model = copy(self)
+        object.__setattr__(model, "preprocessing", preprocessing)
+        return model
 
     def prepare(self, data: ArrayData, *, n_threads: int | None = None) -> ArrayData:
         """Return data with all that `bind` reads. It carries this model, or its refit.
 
         What a model learns of a sample is kept in variables, so that any part of the result can be
         bound with no further work.
+
+        Parameters
+        ----------
+        data
+            The signal.
+        n_threads
+            How many threads to use; see `cnvlib.blocks.using`.
+
+        Returns
+        -------
+        ArrayData
+            The data, with this model.
         """
         return data.with_model(self)
 
     @abstractmethod
     def bind(self, data: ArrayData) -> Chain:
-        """Return the chain for prepared data, or for a selection from it."""
+        """Return the model as the engine's tasks receive it.
+
+        Parameters
+        ----------
+        data
+            What `prepare` returned, or a selection from it.
+
+        Returns
+        -------
+        Chain
+            The emissions and transitions of this data.
+        """
 
 
 def model_of(data: ArrayData) -> Model:

@@ -36,6 +36,7 @@ class PennCNVModel(Model):
     """
 
     copies: ClassVar[tuple[int, ...]] = (0, 1, 2, 2, 3, 4)
+    description: ClassVar[str] = "an implementation of PennCNV's hidden Markov model"
 
     A: tuple[Numbers, ...] = (
         (0.936719716, 0.006332139, 0.048770575, 1e-9, 0.008177573, 1e-9),

@@ -1,32 +1,25 @@
 """`analyze`: the public stages, in order."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from typing import Any, TypeVar
 from zipfile import is_zipfile
 
-from cnvlib import blocks, calibrate, hmm, hybridization, io, mosaic, normalize, qc
+from cnvlib import blocks, calibrate, hmm, hybridization, io, normalize, qc
+from cnvlib._core.chips import each_chip
 from cnvlib._core.data import ArrayData
 from cnvlib._core.fitted import FilePath, Savable
 from cnvlib.assoc import design
-from cnvlib.assoc.background import survey
 from cnvlib.assoc.terms import listed
-from cnvlib.calibrate.locus import Pool
+from cnvlib.calibrate.locus import LabelledPool, Pool, label_pool
 from cnvlib.errors import InputError
-from cnvlib.pipeline.study import Study
+from cnvlib.pipeline import archive, methods
+from cnvlib.pipeline.study import Study, study_of
 from cnvlib.qc.verdict import COLUMNS
 
 Learned = TypeVar("Learned", bound=Savable)
 
-MODELS = {
-    "cohort": hmm.CohortModel,
-    "cnvhac": hmm.CNVhacModel,
-    "penncnv": hmm.PennCNVModel,
-    "gwcnv": hmm.PennCNVModel,
-}
-METHODS = tuple(MODELS)
 _MEASURED = {term for name in COLUMNS if name != "batch" for term in (name, f"C({name})")}
 
 
@@ -35,8 +28,10 @@ def analyze(
     *,
     phenotype: str | Sequence[str] | None = None,
     covariates: str | Sequence[str] | None = None,
+    event: str | None = None,
     method: str | None = None,
     reference: hmm.Model | FilePath | None = None,
+    haplotypes: bool = True,
     pool: Pool = None,
     n_threads: int | None = None,
     memory: float | str | None = None,
@@ -49,39 +44,53 @@ def analyze(
 
     Parameters
     ----------
+    data
+        The signal, as from `cnvlib.io.read_signal`. If `cnvlib.ArrayData.concat` joined it from
+        several chips, each chip is called as it would be alone, and all are tested together.
     phenotype, covariates
-        Columns of the sample sheet. For other terms and tests, call `cnvlib.assoc.scan` on the
-        study's data.
+        Columns of the sample sheet. For other terms, tests and options, call `Study.associate`.
+    event
+        The column that says who had the event; `phenotype` is then the time to it, or to censoring.
     method
         ``"cohort"``, the default, learns from the samples at hand. ``"cnvhac"`` is that paper's
         pipeline. ``"penncnv"`` calls with PennCNV's model, and compares carriers by Fisher's test.
         ``"gwcnv"`` has the same calls, with that paper's probabilities and logistic regression.
     reference
-        An earlier study's `reference`, the file that it was saved to, any model, or a ``.hmm``
-        file of PennCNV. Nothing is refitted, and the method is the model's.
+        An earlier study's `reference`, the file that it was saved to, a saved study's folder, a
+        ``.hmm`` file of PennCNV, or any model, such as a `cnvlib.hmm.EmissionModel` of your own.
+        Nothing is refitted, and the method is the model's.
+    haplotypes
+        Whether the cohort method uses the haplotypes that samples share, where they can help.
     pool
         For ``"cnvhac"``, the reference arrays; see `cnvlib.calibrate.fit_loci`.
     n_threads, memory, progress, workdir, storage_options, client
         How the work runs, which never changes the result; see `cnvlib.blocks.using`.
+
+    Returns
+    -------
+    Study
+        Quality, calls, probabilities and what was learned; with a phenotype, associations too.
+
+    Examples
+    --------
+    >>> import cnvlib
+    >>> data, truth = cnvlib.simulate.cohort(60, 2000, rng=0)
+    >>> study = cnvlib.analyze(data, phenotype="case", covariates=["age"])
+    >>> study.method, len(study.qc), len(study.associations)
+    ('cohort', 60, 4000)
     """
     if not isinstance(data, ArrayData):
         raise InputError(
             f"Expected ArrayData, as from io.read_signal; found {type(data).__name__}."
         )
-    model = _model(reference)
-    method = _method(method, model)
-    if pool is not None and method != "cnvhac":
+    model = None if reference is None else _model(reference).anonymous()
+    chosen = methods.choose(method, model)
+    if pool is not None and not chosen.scales_to_pool:
         raise InputError(
             "pool= is for method='cnvhac'. To calibrate on other samples, pass reference=."
         )
-    if pool is not None and model and calibrate.LocusScaling in map(type, model.earlier):
-        raise InputError("The reference holds its own pool's factors: leave out pool=.")
-    if method == "cnvhac" and not data.autosomal.any():
-        raise InputError("'cnvhac' scales arrays on autosomes, and there are none: use 'cohort'.")
-    phenotypes, covariates = listed(phenotype, "phenotypes"), listed(covariates, "covariates")
-    if covariates and (not phenotypes or method == "penncnv"):
-        raise InputError("Covariates need a phenotype, and a method other than 'penncnv'.")
-    _check_sheet(data, phenotypes, covariates)
+    test = {"covariates": covariates} | ({} if event is None else {"event": event})
+    check_test(data, phenotype, method=chosen.name, **test)
     running = {
         "memory": memory,
         "workdir": workdir,
@@ -89,76 +98,106 @@ def analyze(
         "client": client,
     }
     with blocks.using(n_threads=n_threads, progress=progress, **running):
-        data, model = _fitted(data.with_model(None), method, model, pool)
-        data, calls = hmm.decode(data, model)
-        data, mosaics = qc.judge(data), None
-        if method == "cohort":
-            calls, mosaics = mosaic.resolve(data, calls)
-        if method == "gwcnv":
-            data = hmm.gwcnv_probabilities(data, data.model)
-        calls["passed"] = data.values("passed")[data.sample_indices(calls["sample"])]
-        data = data.record("analyze", method=method, refitted=reference is None)
-        study = Study(method, data, calls, qc.table(data, calls), data.model, mosaics=mosaics)
-        return study if phenotype is None else study.associate(phenotype, covariates=covariates)
+        found = _call(data.with_model(None), chosen, model, label_pool(data, pool), haplotypes)
+        data = found.data.record("analyze", method=chosen.name, refitted=reference is None)
+        study = study_of(chosen.name, found._replace(data=data))
+        return study if phenotype is None else study.associate(phenotype, **test)
 
 
-def _model(reference: hmm.Model | FilePath | None) -> hmm.Model | None:
-    if reference is None or isinstance(reference, hmm.Model):
+def check_test(
+    data: ArrayData,
+    phenotype: str | Sequence[str] | None,
+    *,
+    method: str | None = None,
+    **options: Any,
+) -> None:
+    """Refuse, before the long work of `analyze`, what `Study.associate` would refuse after it.
+
+    Parameters
+    ----------
+    data
+        The data, as it was read.
+    phenotype
+        Columns of the sample sheet, or None if nothing is to be tested.
+    method
+        As for `analyze`.
+    **options
+        As for `Study.associate`. Those that name columns are checked.
+    """
+    phenotypes = listed(phenotype, "phenotypes")
+    covariates = listed(options.get("covariates"), "covariates")
+    event, entry = options.get("event"), options.get("entry")
+    if (covariates or event) and not phenotypes:
+        raise InputError("Covariates and events need a phenotype.")
+    methods.of_study(method).test_options(**options)
+    # What quality control measures is not known yet.
+    given = (
+        [name for name in names if name not in _MEASURED] for names in (phenotypes, covariates)
+    )
+    if phenotypes:
+        design.check(data, *given, event=event, entry=entry)
+
+
+def _model(reference: hmm.Model | FilePath) -> hmm.Model:
+    if isinstance(reference, hmm.Model):
         return reference
     if not isinstance(reference, str | PathLike):
         raise InputError(
             "reference= takes a model, such as study.reference, or its file; "
             f"found {type(reference).__name__}."
         )
-    is_penncnv = ".hmm" in [suffix.lower() for suffix in Path(reference).suffixes]
-    is_penncnv &= not is_zipfile(Path(reference).expanduser())
+    path = Path(reference).expanduser()
+    if path.is_dir():
+        return archive.read(path)["reference"]
+    is_penncnv = ".hmm" in [suffix.lower() for suffix in path.suffixes] and not is_zipfile(path)
     return io.read_hmm(reference) if is_penncnv else hmm.Model.load(reference)
 
 
-def _check_sheet(data: ArrayData, phenotypes: list[str], covariates: list[str]) -> None:
-    """Refuse before the long work what the test would refuse after it."""
-    # What quality control measures is not known yet, and who passes it neither.
-    given = [name for name in covariates if name not in _MEASURED]
-    background = survey(data.drop("passed"), given, strata=None)
-    for name in phenotypes:
-        if name not in _MEASURED:
-            design.plan(background, name)
+@each_chip
+def _call(
+    data: ArrayData,
+    method: methods.Method,
+    model: hmm.Model | None,
+    pool: LabelledPool,
+    haplotypes: bool,
+) -> methods.Decoded:
+    """Call one chip. What `model` holds already is not learned again."""
+    data, preprocessing = _preprocess(data, method, model.preprocessing if model else (), pool)
+    if model is None:
+        assert method.fit
+        model = method.fit(data, haplotypes)
+    data, calls, mosaics, loci = method.decode(data, model, haplotypes)
+    calls["passed"] = data.values("passed")[data.sample_indices(calls["sample"])]
+    return methods.Decoded(data.with_model(data.model._after(preprocessing)), calls, mosaics, loci)
 
 
-def _method(method: str | None, model: hmm.Model | None) -> str:
-    fitting = [name for name, kind in MODELS.items() if model is None or isinstance(model, kind)]
-    if method is not None and method not in MODELS:
-        raise InputError(f"Unknown method {method!r}; choose from {', '.join(METHODS)}.")
-    if method not in (None, *fitting):
-        raise InputError(
-            f"The reference is a {type(model).__name__}, which method {method!r} cannot use."
-        )
-    return method or fitting[0]
-
-
-def _fitted(
-    data: ArrayData, method: str, model: hmm.Model | None, pool: Pool
-) -> tuple[ArrayData, hmm.Model]:
-    """Return measured signal and its model. What `model` holds already is not learned again."""
-    earlier: dict[type, Any] = {type(step): step for step in (model.earlier if model else ())}
+def _preprocess(
+    data: ArrayData, method: methods.Method, known: tuple[Savable, ...], pool: LabelledPool
+) -> tuple[ArrayData, tuple[Savable, ...]]:
+    """Return the measured signal that the HMM takes, and all that was learned on the way."""
+    fitted: dict[type, Any] = {type(step): step for step in known}
+    if pool is not None and calibrate.LocusScaling in fitted:
+        raise InputError("The reference holds its own pool's factors: leave out pool=.")
+    if method.scales_to_pool and not data.autosomal.any():
+        raise InputError("'cnvhac' scales arrays on autosomes, and there are none: use 'cohort'.")
 
     def learned(kind: type[Learned], fit: Callable[[], Learned]) -> Learned:
-        if kind not in earlier:
-            earlier[kind] = fit()
-        return earlier[kind]
+        if kind not in fitted:
+            fitted[kind] = fit()
+        return fitted[kind]
 
+    data = data.uncalibrated()
     if "intensity" in data:
         physics = learned(hybridization.HybridizationModel, lambda: hybridization.fit(data))
         data = hybridization.concentrations(data, physics)
         if isinstance(pool, ArrayData) and "intensity" in pool:
             pool = hybridization.concentrations(pool, physics)
-    if "allele_a" in data and "lrr" not in data:
+    # A reference's calibration holds only for LRR and BAF from its own clusters.
+    if "allele_a" in data and ("lrr" not in data or normalize.Clusters in fitted):
+        data = data.drop("lrr", "baf")
         data = normalize.arrays(data, learned(normalize.Clusters, lambda: normalize.fit(data)))
-    data = qc.measure(data.uncalibrated())
-    if method == "cnvhac":
-        data = calibrate.scale_loci(
-            data, learned(calibrate.LocusScaling, lambda: calibrate.fit_loci(data, pool=pool))
-        )
-        model = model or hmm.CNVhacModel().fit(data)
-    model = model or (hmm.fit(data) if method == "cohort" else hmm.PennCNVModel())
-    return data, replace(model, earlier=tuple(earlier.values()))
+    data = qc.measure(data)
+    if method.scales_to_pool:
+        scaling = learned(calibrate.LocusScaling, lambda: calibrate.fit_loci(data, pool=pool))
+        data = calibrate.scale_loci(data, scaling)
+    return data, tuple(fitted.values())

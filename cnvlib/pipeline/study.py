@@ -1,40 +1,43 @@
 """The result of an analysis."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import pandas as pd
 
-from cnvlib import assoc
-from cnvlib._core import display, tables
+from cnvlib import qc
+from cnvlib._core import chips, concat, display, tables
 from cnvlib._core.data import ArrayData
 from cnvlib._core.fitted import FilePath
-from cnvlib.errors import InputError
+from cnvlib.errors import InputError, some
 from cnvlib.hmm import Model
 from cnvlib.io.annotations.sample_ids import load_sheet, match_samples
+from cnvlib.pipeline import archive, methods
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Study(display.Described):
     """What `analyze` found.
 
-    Attributes
+    Parameters
     ----------
     method
-        The method that made it.
+        The method that made it; "custom" for a model of your own.
     data
         The calibrated signal and the state probabilities, computed on access.
     calls
         One row for each CNV. Those of failed samples are included, with `passed` False.
     qc
-        Metrics and the verdict, by sample.
+        Metrics and the verdict, by sample; with several chips, also the `chip`.
     reference
         All that was learned from the cohort, for ``analyze(later, reference=...)``.
     associations
         One row for each marker and term, or None without a phenotype.
     mosaics
         Mosaic events that would have passed for germline calls; `cnvlib.mosaic.detect` finds all.
+    loci
+        The recurrent loci that the cohort model found, on each `chip` if there are several.
     """
 
     method: str
@@ -44,12 +47,16 @@ class Study(display.Described):
     reference: Model
     associations: pd.DataFrame | None = None
     mosaics: pd.DataFrame | None = None
+    loci: pd.DataFrame | None = None
 
     def _describe(self) -> tuple[str, dict[str, str]]:
         failed, kinds = self.qc["reason"][~self.qc["passed"]], self.calls["kind"].value_counts()
         hidden = self.calls["sample"].isin(failed.index).sum()
         mismatched = self.qc.index[self.qc["sex_mismatch"]]
         return f"Study: {display.size(*self.data.shape)}, by the method {self.method!r}", {
+            "Chips": display.tallied(self.qc["chip"].value_counts(sort=False).to_dict())
+            if "chip" in self.qc
+            else "",
             "Passed": f"{len(self.qc) - len(failed):,} of {len(self.qc):,}",
             "Failed": display.listed((f"{name} ({why})" for name, why in failed.items()), 4),
             "Sex differs": display.listed(mismatched, 4),
@@ -63,6 +70,32 @@ class Study(display.Described):
             "Left out": display.tallied(self.data.left_out),
         }
 
+    @classmethod
+    def concat(cls, studies: "Iterable[Study] | Mapping[str, Study]") -> "Study":
+        """Join studies that were analysed apart, by one method. Nothing is called again.
+
+        Each study becomes a `chip`, as in `cnvlib.ArrayData.concat` with ``markers="all"``.
+
+        Parameters
+        ----------
+        studies
+            By name; those of a list are numbered from 1.
+
+        Returns
+        -------
+        Study
+            All the samples and their calls, without associations: `associate` tests them together.
+        """
+        named = concat.labelled(studies, Study)
+        if len(used := {study.method for study in named.values()}) > 1:
+            raise InputError(f"The studies' methods differ: {some(sorted(used))}. Use one for all.")
+        data = ArrayData.concat({name: s.data for name, s in named.items()}, markers="all")
+        calls, mosaics, loci = (
+            chips.join_results(data, named, [getattr(s, table) for s in named.values()])
+            for table in ("calls", "mosaics", "loci")
+        )
+        return study_of(used.pop(), methods.Decoded(data, calls, mosaics, loci))
+
     def associate(
         self,
         phenotype: str | Sequence[str],
@@ -71,25 +104,51 @@ class Study(display.Described):
         samples: FilePath | pd.DataFrame | None = None,
         **options: Any,
     ) -> "Study":
-        """Return the study with the associations of a phenotype, by its method's own test.
+        """Test a phenotype at every marker, by the test of the study's method.
 
-        `samples` is a sheet with further columns, matched as `cnvlib.io.read_signal` does. They
-        replace an earlier sheet's, but not what was measured, such as `sex` and `passed`.
-        `options` are those of `cnvlib.assoc.scan`, or for "penncnv" of `cnvlib.assoc.fisher`.
+        Parameters
+        ----------
+        phenotype, covariates
+            Columns of the sample sheet.
+        samples
+            A sheet with further columns; see `with_samples`.
+        **options
+            Those of `cnvlib.assoc.scan`, such as `event`; for "penncnv", of `cnvlib.assoc.fisher`.
+
+        Returns
+        -------
+        Study
+            This study, with the new `associations`.
+
+        Examples
+        --------
+        >>> import cnvlib
+        >>> study = cnvlib.analyze(cnvlib.simulate.cohort(60, 2000, rng=0).data)
+        >>> study.associate("case", covariates=["age"]).associations["term"].unique().tolist()
+        ['loss', 'gain']
         """
-        data = self.data if samples is None else self._with_sheet(samples)
-        if self.method != "penncnv":
-            options.setdefault("test", "gwcnv" if self.method == "gwcnv" else "score")
-            hits = assoc.scan(data, phenotype, covariates=covariates, **options)
-        elif covariates:
-            raise InputError(
-                "Fisher's test takes no covariates; use a method other than 'penncnv'."
-            )
-        else:
-            hits = assoc.fisher(data, self.calls, phenotype, **options)
-        return replace(self, data=data, associations=hits)
+        study = self if samples is None else self.with_samples(samples)
+        method = methods.of_study(self.method)
+        options = method.test_options(covariates=covariates, **options)
+        return replace(
+            study, associations=method.test(study.data, self.calls, phenotype, **options)
+        )
 
-    def _with_sheet(self, samples: FilePath | pd.DataFrame) -> ArrayData:
+    def with_samples(self, samples: FilePath | pd.DataFrame) -> "Study":
+        """Add a sample sheet's columns to the study's data.
+
+        They replace an earlier sheet's, but not what was measured, such as `sex` and `passed`.
+
+        Parameters
+        ----------
+        samples
+            The sheet or its file. Rows are matched by name, as in `cnvlib.io.read_signal`.
+
+        Returns
+        -------
+        Study
+            This study, with the new columns in `data`.
+        """
         names = self.data.values("sample")
         files = self.data.values("file") if "file" in self.data else names
         joined, _ = match_samples(
@@ -97,27 +156,63 @@ class Study(display.Described):
         )
         measured = {"file", *self.qc.columns} - (set() if "batch" in self.data else {"batch"})
         columns = tables.tidy_samples(joined).drop(columns=list(measured), errors="ignore")
-        return self.data.assign(**{str(n): ("sample", c) for n, c in columns.items()})
+        added = {str(name): ("sample", column.to_numpy()) for name, column in columns.items()}
+        return replace(self, data=self.data.assign(**added))
 
-    def report(self, path: FilePath, *, title: str | None = None) -> None:
-        """Write quality, calls, top associations and methods as one self-contained HTML file."""
-        from cnvlib import report
+    def report(self, path: FilePath, **options: Any) -> None:
+        """Write quality, calls, top associations and methods as one self-contained HTML file.
+
+        Parameters
+        ----------
+        path
+            The file.
+        **options
+            Those of `cnvlib.report.write`: `title`, `genes`, or `sample` for one person's report.
+        """
+        from cnvlib import report  # matplotlib is slow to import
 
         tables = {name: getattr(self, name) for name in ("qc", "calls", "associations", "mosaics")}
-        report.write(path, data=self.data, title=title, **tables)
+        report.write(path, data=self.data, **tables | options)
 
-    def save(self, path: FilePath) -> None:
-        """Write the whole study to a folder, whole or not at all."""
-        from cnvlib.pipeline import archive
+    def save(self, path: FilePath, *, storage_options: dict[str, Any] | None = None) -> None:
+        """Write the whole study to a folder, whole or not at all.
 
-        archive.save(self, path)
+        Parameters
+        ----------
+        path
+            A folder or a URL. Only a saved study is ever replaced.
+        storage_options
+            For a URL, the options of its file system in fsspec.
+        """
+        archive.save(self, path, storage_options)
 
     @staticmethod
-    def load(path: FilePath) -> "Study":
-        """Open a study that `save` wrote. Its signal is read on access."""
-        from cnvlib.pipeline import archive
+    def load(path: FilePath, *, storage_options: dict[str, Any] | None = None) -> "Study":
+        """Open a study that `save` wrote.
 
-        return archive.load(path)
+        Parameters
+        ----------
+        path
+            Its folder or URL.
+        storage_options
+            For a URL, the options of its file system in fsspec.
+
+        Returns
+        -------
+        Study
+            The study. Its signal is read on access.
+        """
+        return Study(**archive.read(path, storage_options))
+
+
+def study_of(method: str, found: methods.Decoded) -> Study:
+    """Return the study, with its table of quality."""
+    data, calls, mosaics, loci = found
+    calls.attrs |= {"build": data.build, "species": data.species}
+    quality = qc.table(data, calls)
+    if chips.names(data):
+        quality["chip"] = data.values("chip")
+    return Study(method, data, calls, quality, data.model.anonymous(), mosaics=mosaics, loci=loci)
 
 
 def _top_hit(hits: pd.DataFrame) -> str:

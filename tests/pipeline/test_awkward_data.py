@@ -7,7 +7,7 @@ from support import rebuilt
 
 from cnvlib import analyze, evaluate, simulate
 from cnvlib.errors import InputError
-from cnvlib.pipeline.recipe import METHODS
+from cnvlib.pipeline import METHODS
 
 pytestmark = [
     pytest.mark.parametrize("method", METHODS),

@@ -9,7 +9,7 @@ import cnvlib
 from cnvlib import ArrayData, analyze, evaluate, hmm, hybridization, io, qc, simulate
 from cnvlib._core.tiles import Tile
 from cnvlib.errors import InputError
-from cnvlib.pipeline import recipe
+from cnvlib.pipeline import METHODS, recipe
 from cnvlib.simulate.probes import scans
 
 pytestmark = pytest.mark.filterwarnings("ignore::cnvlib.errors.CnvlibWarning")
@@ -20,7 +20,7 @@ def made():
     return simulate.cohort(40, 3000, rng=2, n_chromosomes=2, rare_rate=3e-4, batch_size=20)
 
 
-@pytest.fixture(scope="module", params=recipe.METHODS)
+@pytest.fixture(scope="module", params=METHODS)
 def study(request, made):
     return analyze(made.data, phenotype="case", method=request.param, n_threads=1)
 
@@ -44,7 +44,7 @@ def wide():
 
 
 def test_every_stage_runs_by_tile_in_other_processes(wide):
-    expected = [analyze(wide, phenotype="case", method=method) for method in recipe.METHODS]
+    expected = [analyze(wide, phenotype="case", method=method) for method in METHODS]
     with process_pool():
         found = [analyze(by_tile_only(wide), phenotype="case", method=s.method) for s in expected]
     for one, other in zip(found, expected, strict=True):
@@ -129,7 +129,7 @@ def test_a_hmm_file_is_a_reference(made, tmp_path):
     ],
 )
 def test_refusals_come_before_the_work(made, monkeypatch, options, message):
-    monkeypatch.delattr(recipe, "_fitted")
+    monkeypatch.delattr(recipe, "_call")
     columns = {"same": np.ones(40), "months": 12 * made.data.values("age")}
     data = made.data.assign(**{name: ("sample", values) for name, values in columns.items()})
     with pytest.raises(InputError, match=message):
@@ -151,7 +151,7 @@ def test_the_pool_may_be_cel_files(tmp_path):
     design = io.read_design(files.probe_tabs, markers=files.annotations)
     data, pool = (io.read_cel(cels, design=design) for cels in (files.cels[:4], files.cels[4:]))
     study = analyze(data, method="cnvhac", pool=pool)
-    physics, *_, scaling = study.reference.earlier
+    physics, *_, scaling = study.reference.preprocessing
     expected = analyze(data, method="cnvhac", pool=hybridization.concentrations(pool, physics))
     assert scaling.n_samples == 8
     np.testing.assert_array_equal(study.data.values("raw_cn"), expected.data.values("raw_cn"))

@@ -1,0 +1,109 @@
+"""The methods of `analyze`. Each is a record of how to fit, decode and test."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import pandas as pd
+
+from cnvlib import assoc, hmm, mosaic, qc
+from cnvlib._core.data import ArrayData
+from cnvlib.errors import InputError, some
+
+Phenotype = str | Sequence[str]
+
+
+class Decoded(NamedTuple):
+    """Data with its probabilities and verdicts, and what was found in it."""
+
+    data: ArrayData
+    calls: pd.DataFrame
+    mosaics: pd.DataFrame | None = None
+    loci: pd.DataFrame | None = None
+
+
+def _decode(data: ArrayData, model: hmm.Model, haplotypes: bool) -> Decoded:
+    data, calls = hmm.decode(data, model)
+    return Decoded(qc.judge(data), calls)
+
+
+def _decode_cohort(data: ArrayData, model: hmm.Model, haplotypes: bool) -> Decoded:
+    data, calls, *_ = _decode(data, model, haplotypes)
+    return Decoded(data, *mosaic.resolve(data, calls))
+
+
+def _decode_gwcnv(data: ArrayData, model: hmm.Model, haplotypes: bool) -> Decoded:
+    data, calls = hmm.decode(data, model)
+    return Decoded(hmm.gwcnv_probabilities(qc.judge(data), data.model), calls)
+
+
+def _score_test(data: ArrayData, _: pd.DataFrame, phenotype: Phenotype, **options: Any) -> Any:
+    return assoc.scan(data, phenotype, **options)
+
+
+def _gwcnv_test(data: ArrayData, _: pd.DataFrame, phenotype: Phenotype, **options: Any) -> Any:
+    return assoc.scan(data, phenotype, **{"test": "gwcnv"} | options)
+
+
+@dataclass(frozen=True)
+class Method:
+    """How to fit, decode and test. The defaults are the plain recipe, for any model."""
+
+    name: str
+    model: type[hmm.Model] = hmm.Model
+    fit: Callable[[ArrayData, bool], hmm.Model] | None = None
+    decode: Callable[[ArrayData, hmm.Model, bool], Decoded] = _decode
+    test: Callable[..., pd.DataFrame] = _score_test
+    scales_to_pool: bool = False
+    unsupported: tuple[str, ...] = ()  # options of `assoc.scan` that its test lacks
+
+    def test_options(self, **options: Any) -> dict[str, Any]:
+        """Return the options for `test`, or refuse one that it lacks."""
+        if used := [name for name in self.unsupported if options.get(name) not in (None, [], ())]:
+            raise InputError(
+                f"This method's test takes no {some(used)}: use a method other than {self.name!r}."
+            )
+        return {name: value for name, value in options.items() if name not in self.unsupported}
+
+
+_CUSTOM = Method("custom")
+_PENNCNV_CALLS = Method("", hmm.PennCNVModel, lambda data, haplotypes: hmm.PennCNVModel())
+# The first is the default, and the first that can use a given model is that model's.
+_NAMED = (
+    Method("cohort", hmm.CohortModel, lambda data, haplotypes: hmm.fit(data), _decode_cohort),
+    Method(
+        "cnvhac",
+        hmm.CNVhacModel,
+        lambda data, haplotypes: hmm.CNVhacModel().fit(data),
+        scales_to_pool=True,
+    ),
+    replace(
+        _PENNCNV_CALLS,
+        name="penncnv",
+        test=assoc.fisher,
+        unsupported=("covariates", "event", "entry", "condition"),
+    ),
+    replace(_PENNCNV_CALLS, name="gwcnv", decode=_decode_gwcnv, test=_gwcnv_test),
+)
+METHODS = tuple(method.name for method in _NAMED)
+
+
+def choose(name: str | None, model: hmm.Model | None = None) -> Method:
+    """Return the method of this name, which must be able to use `model`; else the model's own."""
+    if isinstance(model, hmm.ChipModels):
+        model = model.fitted[0]
+    able = [m for m in (*_NAMED, _CUSTOM) if (isinstance(model, m.model) if model else m.fit)]
+    for method in able:
+        if name in (None, method.name):
+            return method
+    if name not in METHODS:
+        remedy = "pass a model of your own as reference=, or " * (not isinstance(name, str))
+        raise InputError(f"Unknown method {name!r}; {remedy}choose from {', '.join(METHODS)}.")
+    raise InputError(
+        f"The reference is a {type(model).__name__}, which method {name!r} cannot use."
+    )
+
+
+def of_study(name: str | None) -> Method:
+    """Return the method that a study names."""
+    return _CUSTOM if name == _CUSTOM.name else choose(name)
