@@ -1,0 +1,1 @@
+"""What Illumina's scanners and software write: IDAT, GTC, BPM and EGT files."""
