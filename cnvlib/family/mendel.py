@@ -1,4 +1,4 @@
-"""The joint model of a child's and two parents' copy numbers at one locus.
+"""The joint model of a child's and two parents' copy numbers and alleles at one locus.
 
 A haplotype has 0 to 3 copies. Each parent passes one on, and at most one of these gains or loses a
 copy on the way. Arrays have a row for each locus; a parent's axis is father, then mother.
@@ -12,7 +12,7 @@ from scipy.special import logsumexp, softmax
 
 from cnvlib import genome
 from cnvlib._core.data import ArrayData
-from cnvlib._core.tiles import Doubles, Mask
+from cnvlib._core.tiles import Doubles, Floats, Mask, Source, Tile
 from cnvlib.calls import ploidy_at
 from cnvlib.segments import evidence
 
@@ -22,6 +22,9 @@ HAPLOTYPES = np.arange(4)
 PASSED = HAPLOTYPES[:, None, None], HAPLOTYPES[:, None]
 MUTATIONS = np.array([[0, -1, 1, 0, 0], [0, 0, 0, -1, 1]])
 _TWO_STEPS = 0.1  # how much rarer three copies on a haplotype are than two
+_HOMOZYGOUS_SD, _HETEROZYGOUS_SD = 0.04, 0.06  # of BAF
+_OUTLIERS = 0.02  # the density of BAFs that fit no genotype
+_B_SHARE = np.array([0, 0.5, 1])  # of each genotype
 
 
 class Loci(NamedTuple):
@@ -80,3 +83,35 @@ def posterior(loci: Loci, prior: Doubles, mutation: float) -> Doubles:
         scores += support[locus, passed]
         scores += np.where(change == 0, 0, np.where(possible, np.log(mutation), -np.inf))
     return softmax(scores, axis=(1, 2, 3)) if len(scores) else scores
+
+
+def paternal_log_odds(source: Source, event: NDArray[np.intp], polymorphic: Mask) -> float:
+    """Return the evidence of BAF for the father's chromosome against the mother's.
+
+    `event` is the child, father, mother, first marker, stop, and the child's copies: 1 or 3.
+    """
+    *members, first, stop, copies = event
+    rows, place = np.unique(members, return_inverse=True)
+    baf = source.read("baf", Tile(rows, slice(first, stop)))[place]
+    baf = baf[:, polymorphic[first:stop] & (baf <= 1).all(0)]
+    child, father, mother = (_likelihood(b, n) for b, n in zip(baf, (copies, 2, 2), strict=True))
+    return _support(child, father, mother) - _support(child, mother, father)
+
+
+def _likelihood(baf: Floats, copies: int) -> Doubles:
+    """Return [marker, B alleles]."""
+    means = np.arange(copies + 1) / copies
+    sd = np.where(means % 1 == 0, _HOMOZYGOUS_SD, _HETEROZYGOUS_SD)
+    return np.exp(-(((baf[:, None] - means) / sd) ** 2) / 2) / (sd * np.sqrt(2 * np.pi)) + _OUTLIERS
+
+
+def _support(child: Doubles, changed: Doubles, other: Doubles) -> float:
+    """Return the log likelihood that the chromosome of the parent `changed` has the CNV."""
+    one = np.c_[1 - _B_SHARE, _B_SHARE]
+    intact = other @ one
+    if child.shape[1] == 2:
+        return float(np.log(changed.sum(1) * (child * intact).sum(1)).sum())
+    given = child[:, :3] * intact[:, :1] + child[:, 1:] * intact[:, 1:]
+    # The extra copy repeats the homologue that was passed on, or comes from the other one.
+    same, both = (given[:, ::2] * (changed @ one)).sum(1), (given * changed).sum(1)
+    return float(np.logaddexp(np.log(same).sum(), np.log(both).sum()))

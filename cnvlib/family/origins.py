@@ -13,7 +13,7 @@ from cnvlib._core.data import ArrayData
 from cnvlib._core.tiles import Doubles, Mask
 from cnvlib.calls import directions, ploidy_at
 from cnvlib.errors import CnvlibWarning, InputError, some
-from cnvlib.family import mendel, parental
+from cnvlib.family import mendel
 from cnvlib.family.mendel import MUTATIONS, PASSED, Loci
 from cnvlib.family.pedigree import ABSENT, PARENTS, check_families, families
 from cnvlib.hmm.model import model_of
@@ -151,7 +151,7 @@ def _label(found: pd.DataFrame, unseen: Mask) -> ExtensionArray:
 
 def _by_alleles(data: ArrayData, events: NDArray[np.intp], n_threads: int | None) -> list[float]:
     source, polymorphic = data.source(optional=["baf"]), data.values("polymorphic")
-    task = parental.paternal_log_odds
+    task = mendel.paternal_log_odds
     return list(
         blocks.run(task, source, list(events), polymorphic, label="Parents", n_threads=n_threads)
     )

@@ -10,15 +10,15 @@ from cnvlib import blocks
 from cnvlib._core.data import ArrayData
 from cnvlib._core.tiles import Source, Tile
 from cnvlib.calls import intervals
-from cnvlib.mosaic.background import level_and_sd
-from cnvlib.mosaic.bins import LRR_LIMIT, WIDTH
+from cnvlib.mosaic.noise import LRR_LIMIT, WIDTH, level_and_sd
 
 _CLUSTER_CALLS, _CLUSTER_LENGTH = 3, 10_000_000
 _LONG_CALL_MARKERS, _LONG_CALL_LENGTH = 2 * WIDTH, 500_000
-_LEAST_STEP = 0.12  # in LRR; waves and a rough baseline reach less
+_MIN_STEP = 0.12  # in LRR; waves and a rough baseline stay under it
 # In standard errors: for a call that the event cannot mimic, one that it can, and a part of one.
-_AGAINST, _ALONG, _PART = 2.5, 5.0, 7.0
-_LEAST_PART = 5  # markers
+_Z_DISTINCT, _Z_MIMICKED, _Z_PART = 2.5, 5.0, 7.0
+_MAX_MARKER_SDS = 4  # so that one outlier makes no part
+_MIN_PART = 5  # markers
 
 
 def suspects(calls: pd.DataFrame) -> NDArray[np.intp]:
@@ -87,25 +87,28 @@ def _examine(source: Source, calls: pd.DataFrame) -> tuple[list[int], list[tuple
         steps = direction * residual[first - top : stop - top]
         # Split BAF passes for a gain under any kind of event, but only lower LRR passes for a loss.
         mimicked = direction > 0 or kind not in ("gain", "neutral")
-        if not _stands_out(steps, sd * (_ALONG if mimicked else _AGAINST)):
+        if not _stands_out(steps, sd * (_Z_MIMICKED if mimicked else _Z_DISTINCT)):
             replaced.append(call)
-            parts += [(call, first + a, first + z) for a, z in _peaks(steps.clip(max=4 * sd), sd)]
+            parts += [
+                (call, first + a, first + z)
+                for a, z in _peaks(steps.clip(max=_MAX_MARKER_SDS * sd), sd)
+            ]
     return replaced, parts
 
 
 def _stands_out(steps: NDArray[np.floating], bar: float) -> bool:
-    return steps.mean() >= max(_LEAST_STEP, bar / np.sqrt(len(steps)))
+    return steps.mean() >= max(_MIN_STEP, bar / np.sqrt(len(steps)))
 
 
 def _peaks(steps: NDArray[np.floating], sd: float) -> Iterator[tuple[int, int]]:
     """Yield the ranges that stand out, the clearest first."""
-    total = np.r_[0, np.cumsum(steps - _LEAST_STEP, dtype=np.float64)]
+    total = np.r_[0, np.cumsum(steps - _MIN_STEP, dtype=np.float64)]
     pending = [(0, len(steps))]
     while pending:
         low, high = pending.pop()
         part = total[low : high + 1]
         stop = low + int((part - np.minimum.accumulate(part)).argmax())
         first = low + int(total[low : stop + 1].argmin())
-        if stop - first >= _LEAST_PART and _stands_out(steps[first:stop], _PART * sd):
+        if stop - first >= _MIN_PART and _stands_out(steps[first:stop], _Z_PART * sd):
             yield first, stop
             pending += [(low, first), (stop, high)]

@@ -1,7 +1,7 @@
-"""The search for long stretches of allelic imbalance, by an HMM over bins of markers."""
+"""The search for long runs of allelic imbalance, by an HMM over bins of markers."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -14,11 +14,9 @@ from cnvlib._core.tiles import Floats, Index, Mask, Source, Tile, floats, positi
 from cnvlib.calls import intervals
 from cnvlib.genome import PSEUDOAUTOSOMAL
 from cnvlib.hmm import engine
-from cnvlib.mosaic import background, bins, clones, measuring
-from cnvlib.mosaic.background import WINDOW, Background
-from cnvlib.mosaic.bins import WIDTH, Bins
-from cnvlib.mosaic.measuring import Measure
-from cnvlib.mosaic.runs import runs, switching
+from cnvlib.mosaic import clones, noise
+from cnvlib.mosaic.clones import Measure
+from cnvlib.mosaic.noise import WIDTH, WINDOW, Bins, Noise
 
 MIN_AUTOSOMAL_MARKERS = 2 * WINDOW * WIDTH
 MIN_BINS = 3
@@ -32,14 +30,17 @@ _FRACTIONS = {
 _STATES = np.array([(0, 0)] + [(clones.KINDS[k], f) for k, fs in _FRACTIONS.items() for f in fs]).T
 # Noise varies along the genome, and slight imbalance looks like more noise. These are the least
 # imbalances that count, in units of the logistic scale: without LRR's support, and with it.
-LEAST_ALONE = 1.5
-_LEAST = LEAST_ALONE, 0.7
-_LEAST_ON_X = 2.0, 1.5  # X is noisier than the autosomes, which give the scale
+MIN_IMBALANCE = 1.5
+_MIN_IMBALANCES = MIN_IMBALANCE, 0.7
+_MIN_IMBALANCES_ON_X = 2.0, 1.5  # X is noisier than the autosomes, which give the scale
 _SUPPORT = 2.5  # a shift in LRR supports imbalance if it is so many SDs of a window's mean
 _MAX_WAVES = 0.03  # in a wavier sample, the noise of BAF follows the waves
+_MIN_UNCHANGED = 0.2  # the share of windows outside events from which noise can be learned again
+_MAX_GAP = 0.25  # between like events that are joined, as a share of their joint length
+_SAME_IMBALANCE, _SAME_IMBALANCE_SHARE = 0.015, 0.1  # like events differ by less than their sum
 
 
-class Stretch(NamedTuple):
+class DiploidRange(NamedTuple):
     """A range of markers, and the samples that should have two copies of it."""
 
     span: slice
@@ -48,22 +49,41 @@ class Stretch(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Layout:
+class _Plan:
     """What a task needs to know of the data."""
 
-    stretches: list[Stretch]
+    ranges: list[DiploidRange]
     polymorphic: Mask
     calibrated: bool
 
 
-def diploid_stretches(data: ArrayData) -> list[Stretch]:
+def diploid_ranges(data: ArrayData) -> list[DiploidRange]:
     """Return the autosomes, and X but for its pseudoautosomal parts, which follow Y too."""
     chrom, paired = data.values("chrom"), data.values("pseudoautosomal", default=False)
     return [
-        Stretch(span, ploidy == 2, bool(data.autosomal[span.start]))
+        DiploidRange(span, ploidy == 2, bool(data.autosomal[span.start]))
         for span, ploidy in data.stretches
         if (ploidy == 2).any() and chrom[span.start] != PSEUDOAUTOSOMAL and not paired[span.start]
     ]
+
+
+def switching(n_steps: int, n_states: int, rate: float) -> Floats:
+    """Return transitions that leave or enter state 0 at `rate`, and pass between others rarer."""
+    matrix = np.full((n_states, n_states), rate**2, np.float32)
+    matrix[0] = matrix[:, 0] = rate
+    np.fill_diagonal(matrix, 0)
+    np.fill_diagonal(matrix, 1 - matrix.sum(1))
+    transitions = np.tile(matrix, (n_steps, 1, 1))
+    transitions[0] = matrix[0]
+    return transitions
+
+
+def runs(paths: NDArray[Any]) -> tuple[NDArray[np.intp], NDArray[np.intp], NDArray[np.intp]]:
+    """Return the row, first step and stop of each run of one state other than 0."""
+    padded = np.pad(paths, ((0, 0), (1, 1)))
+    row, step = np.divmod(np.flatnonzero(padded[:, 1:] != padded[:, :-1]), paths.shape[1] + 1)
+    entered = np.flatnonzero(padded[row, step + 1])
+    return row[entered], step[entered], step[entered + 1]
 
 
 def searchable(data: ArrayData) -> bool:
@@ -76,15 +96,15 @@ def searchable(data: ArrayData) -> bool:
 def search(
     data: ArrayData, samples: Index, n_threads: int | None
 ) -> tuple[pd.DataFrame, list[int]]:
-    """Return the samples' stretches of imbalance or lost heterozygosity, in any share of cells.
+    """Return the samples' runs of imbalance or lost heterozygosity, in any share of cells.
 
     The column `row` is the sample's index, and `first` and `stop` are markers' indices. The
     list holds the samples whose BAF is too noisy to search.
     """
-    layout = Layout(diploid_stretches(data), data.values("polymorphic"), "lrr_input" in data)
+    plan = _Plan(diploid_ranges(data), data.values("polymorphic"), "lrr_input" in data)
     tiles = blocks.by_samples(samples, slice(0, data.n_markers))
     source = data.source(optional=["lrr", "baf"])
-    parts = list(blocks.run(_search, source, tiles, layout, label="Mosaics", n_threads=n_threads))
+    parts = list(blocks.run(_search, source, tiles, plan, label="Mosaics", n_threads=n_threads))
     types = dict.fromkeys(("row", "first", "stop"), int) | Measure.__annotations__
     found = pd.DataFrame([row for rows, _ in parts for row in rows], columns=list(types)).astype(
         types
@@ -94,42 +114,40 @@ def search(
     return intervals(data, found["row"], found["first"], found["stop"]).join(found), noisy
 
 
-def _search(source: Source, tile: Tile, layout: Layout) -> tuple[list[tuple], list[int]]:
+def _search(source: Source, tile: Tile, plan: _Plan) -> tuple[list[tuple], list[int]]:
     rows = positions(tile.samples)
-    read = [bins.read(source, tile.samples, s.span, layout.polymorphic) for s in layout.stretches]
-    autosomal = [s.autosomal for s in layout.stretches]
+    read = [noise.read_bins(source, tile.samples, s.span, plan.polymorphic) for s in plan.ranges]
+    autosomal = [s.autosomal for s in plan.ranges]
     autosomes = [part for part, chosen in zip(read, autosomal, strict=True) if chosen]
-    counts, lrr = background.pool(
-        Bins(*(np.hstack(parts) for parts in zip(*autosomes, strict=True)))
-    )
-    quiet = background.quiet(counts)
-    usual = background.fit(counts, lrr, quiet)
+    counts, lrr = noise.pool(Bins(*(np.hstack(parts) for parts in zip(*autosomes, strict=True))))
+    quiet = noise.quiet(counts)
+    usual = noise.fit(counts, lrr, quiet)
     usable = usual.usable
     ratios = usual.log_ratios(clones.imbalance(*_STATES))
     paths = [
-        _decode(part, ratios, usual, stretch.autosomal) * (stretch.diploid[rows] & usable)[:, None]
-        for part, stretch in zip(read, layout.stretches, strict=True)
+        _decode(part, ratios, usual, region.autosomal) * (region.diploid[rows] & usable)[:, None]
+        for part, region in zip(read, plan.ranges, strict=True)
     ]
     changed = np.hstack([path for path, chosen in zip(paths, autosomal, strict=True) if chosen])
-    outside = ~background.in_windows(changed).any(2)
-    enough = outside.sum(1, keepdims=True) >= 0.2 * outside.shape[1]
-    usual = background.fit(counts, lrr, np.where(enough, outside, quiet))
+    outside = ~noise.in_windows(changed).any(2)
+    enough = outside.sum(1, keepdims=True) >= _MIN_UNCHANGED * outside.shape[1]
+    usual = noise.fit(counts, lrr, np.where(enough, outside, quiet))
     found = []
-    for stretch, part, path in zip(layout.stretches, read, paths, strict=True):
+    for region, part, path in zip(plan.ranges, read, paths, strict=True):
         for k in np.flatnonzero(path.any(1)):
             one = usual.of(k)
-            level = _level(part.lrr[k], path[k], one, stretch.autosomal, layout.calibrated)
-            events = _events(part.counts[k], part.lrr[k] - level, path[k], one, stretch.autosomal)
+            level = _level(part.lrr[k], path[k], one, region.autosomal, plan.calibrated)
+            events = _events(part.counts[k], part.lrr[k] - level, path[k], one, region.autosomal)
             taken = 0
             for first, stop, event in events:
-                bounds = stretch.span.start + WIDTH * np.array([first, stop])
-                first, stop = _refine(source, rows[k], stretch.span, bounds, event, one, level)
+                bounds = region.span.start + WIDTH * np.array([first, stop])
+                first, stop = _refine(source, rows[k], region.span, bounds, event, one, level)
                 found.append((rows[k], max(first, taken), stop, *event))
                 taken = stop
     return found, rows[~usable].tolist()
 
 
-def _decode(part: Bins, ratios: Floats, usual: Background, autosomal: bool) -> NDArray[np.integer]:
+def _decode(part: Bins, ratios: Floats, usual: Noise, autosomal: bool) -> NDArray[np.integer]:
     """Return each bin's state."""
     level = usual.lrr if autosomal else floats(row_medians(part.lrr))
     expected = clones.lrr_shift(*_STATES).astype(np.float32)
@@ -140,11 +158,11 @@ def _decode(part: Bins, ratios: Floats, usual: Background, autosomal: bool) -> N
     terms = np.c_[expected, -(expected**2) / 2]
     emissions += terms @ np.stack([weight * shifts, weight], 1).astype(np.float32)
     transitions = switching(part.lrr.shape[1], len(expected), _SWITCH)
-    return engine.viterbi(measuring.robust(emissions).mT, transitions)
+    return engine.viterbi(clones.robust(emissions).mT, transitions)
 
 
 def _level(
-    lrr: Floats, path: NDArray[np.integer], usual: Background, autosomal: bool, calibrated: bool
+    lrr: Floats, path: NDArray[np.integer], usual: Noise, autosomal: bool, calibrated: bool
 ) -> float:
     """Return the LRR of two copies. A vendor's differs between X and the autosomes."""
     rest = lrr[(path == 0) & np.isfinite(lrr)]
@@ -157,36 +175,36 @@ def _events(
     counts: NDArray[np.uint8],
     shifts: Floats,
     path: NDArray[np.integer],
-    usual: Background,
+    usual: Noise,
     autosomal: bool,
 ) -> list[tuple[int, int, Measure]]:
     """Return the believable runs of one path, in bins; like neighbours are joined."""
     events: list[tuple[int, int, Measure]] = []
     for _, first, stop in zip(*runs(path[None]), strict=True):
-        event = measuring.measure(counts[first:stop], shifts[first:stop], usual)
+        event = clones.measure(counts[first:stop], shifts[first:stop], usual)
         if stop - first < MIN_BINS or not _believable(event, usual, autosomal):
             continue
-        for back, (earlier, end, other) in enumerate(events[:-3:-1], start=1):
-            if _alike(event, other) and first - end <= 0.25 * (stop - earlier):
+        for back, (start, end, other) in enumerate(events[:-3:-1], start=1):
+            if _alike(event, other) and first - end <= _MAX_GAP * (stop - start):
                 del events[-back:]
-                first = earlier
-                event = measuring.measure(counts[first:stop], shifts[first:stop], usual)
+                first = start
+                event = clones.measure(counts[first:stop], shifts[first:stop], usual)
                 break
         events.append((first, stop, event))
     return events
 
 
-def _believable(event: Measure, usual: Background, autosomal: bool) -> bool:
+def _believable(event: Measure, usual: Noise, autosomal: bool) -> bool:
     change = clones.KINDS.get(event.kind, 0)
     most = 2 * abs(clones.lrr_shift(change, event.fraction))
     supported = _SUPPORT * usual.window_sd[0] <= change * event.lrr <= most
     supported &= usual.wave_sd[0] <= _MAX_WAVES
-    least = (_LEAST if autosomal else _LEAST_ON_X)[bool(supported)]
+    least = (_MIN_IMBALANCES if autosomal else _MIN_IMBALANCES_ON_X)[bool(supported)]
     return event.confidence >= MIN_CONFIDENCE and event.imbalance >= least * usual.scale[0]
 
 
 def _alike(one: Measure, other: Measure) -> bool:
-    tolerance = 0.015 + 0.1 * min(one.imbalance, other.imbalance)
+    tolerance = _SAME_IMBALANCE + _SAME_IMBALANCE_SHARE * min(one.imbalance, other.imbalance)
     return one.kind == other.kind and abs(one.imbalance - other.imbalance) <= tolerance
 
 
@@ -196,18 +214,18 @@ def _refine(
     span: slice,
     bounds: NDArray[np.integer],
     event: Measure,
-    usual: Background,
+    usual: Noise,
     level: float,
 ) -> tuple[int, int]:
     """Move bounds from the edges of bins to the likeliest markers nearby, or a chromosome's end."""
-    reach = min(WINDOW * WIDTH, int(bounds[1] - bounds[0]) // 3)
-    low, high = max(bounds[0] - reach, span.start), min(bounds[1] + reach, span.stop)
+    margin = min(WINDOW * WIDTH, int(bounds[1] - bounds[0]) // 3)
+    low, high = max(bounds[0] - margin, span.start), min(bounds[1] + margin, span.stop)
     baf, lrr = (
         source.read(n, Tile(slice(row, row + 1), slice(low, high)))[0] for n in ("baf", "lrr")
     )
-    total = np.r_[0, np.cumsum(measuring.marker_scores(baf, lrr - level, event, usual))]
-    total[0] -= measuring.BIN_WEIGHT * (low == span.start)
-    total[-1] += measuring.BIN_WEIGHT * (high == span.stop)
-    last_start, first_stop = bounds[0] + reach - low, min(bounds[1] - reach, high) - low
+    total = np.r_[0, np.cumsum(clones.marker_scores(baf, lrr - level, event, usual))]
+    total[0] -= clones.BIN_WEIGHT * (low == span.start)
+    total[-1] += clones.BIN_WEIGHT * (high == span.stop)
+    last_start, first_stop = bounds[0] + margin - low, min(bounds[1] - margin, high) - low
     first = low + total[: last_start + 1].argmin()
     return int(first), int(low + first_stop + total[first_stop:].argmax())

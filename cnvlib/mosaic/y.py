@@ -9,11 +9,11 @@ from cnvlib._core.data import ArrayData
 from cnvlib._core.robust import MEDIAN_TO_SD, row_medians
 from cnvlib._core.tiles import Floats, Mask, Source, Tile, compact, length
 from cnvlib.errors import InputError
-from cnvlib.mosaic import background, bins, clones, measuring, search
+from cnvlib.mosaic import clones, noise, search
 from cnvlib.schema import LRR_RANGE
 
 MIN_MEN = 5
-_LEAST_FRACTION = 0.1
+_MIN_FRACTION = 0.1
 _SURE = 4.0  # robust SDs among the men
 _REFERENCE_MARKERS = 1 << 14
 
@@ -68,7 +68,7 @@ def _judged(lrr: pd.Series, imbalance: pd.Series) -> pd.DataFrame:
     clear = imbalance.between(0, 0.5, "neither") & ~(by_lrr < by_baf / 3)
     outlying = lrr < -_SURE * MEDIAN_TO_SD * lrr.abs().median()
     fraction = by_baf.where(clear, by_lrr.fillna(by_baf.where(imbalance == 0)))
-    lost = (clear | outlying) & (fraction >= _LEAST_FRACTION)
+    lost = (clear | outlying) & (fraction >= _MIN_FRACTION)
     return pd.DataFrame(
         {
             "lrr": lrr,
@@ -98,12 +98,12 @@ def _measure(
         )
         found[:, 0] = on_y - usual
     if searchable:
-        counts, lrr = background.pool(bins.read(source, *tile, polymorphic))
-        noise = background.fit(counts, lrr, background.quiet(counts))
-        found[~noise.usable] = np.nan
-        paired = bins.read(source, tile.samples, compact(shared), polymorphic).counts
-        for k in np.flatnonzero(noise.usable & paired.any((1, 2))):
-            imbalance, confidence = measuring.imbalance_of(paired[k], noise.of(k))
+        counts, lrr = noise.pool(noise.read_bins(source, *tile, polymorphic))
+        usual = noise.fit(counts, lrr, noise.quiet(counts))
+        found[~usual.usable] = np.nan
+        paired = noise.read_bins(source, tile.samples, compact(shared), polymorphic).counts
+        for k in np.flatnonzero(usual.usable & paired.any((1, 2))):
+            imbalance, confidence = clones.imbalance_of(paired[k], usual.of(k))
             clear = confidence >= search.MIN_CONFIDENCE
-            found[k, 1] = imbalance * (clear and imbalance >= search.LEAST_ALONE * noise.scale[k])
+            found[k, 1] = imbalance * (clear and imbalance >= search.MIN_IMBALANCE * usual.scale[k])
     return found

@@ -100,15 +100,15 @@ def _events(
 ) -> pd.DataFrame:
     kinds = list(product(sizes, (1, 3), (INHERITED, DE_NOVO, KEPT)))
     room = max(sizes) + CLEARANCE
-    slots = np.concatenate(
+    starts = np.concatenate(
         [np.arange(s.start, s.stop - room + 1, room) for s in data.chromosomes.values()]
     )
-    if len(slots) < len(kinds):
+    if len(starts) < len(kinds):
         raise InputError(f"{data.n_markers:,} autosomal markers are too few for events of {sizes}.")
     events = pd.DataFrame(kinds * n_families, columns=["size", "copies", "fate"])
     family = np.arange(n_families).repeat(len(kinds))
     first = np.concatenate(
-        [rng.choice(slots, len(kinds), replace=False) for _ in range(n_families)]
+        [rng.choice(starts, len(kinds), replace=False) for _ in range(n_families)]
     )
     first += rng.integers(room - events["size"] - CLEARANCE // 2)
     parent = rng.integers(2, size=len(events))

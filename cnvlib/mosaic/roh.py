@@ -14,20 +14,20 @@ from cnvlib._core.tiles import Index, Mask, Source, Tile, compact, positions
 from cnvlib.calls import intervals
 from cnvlib.hmm import engine
 from cnvlib.mosaic import clones
-from cnvlib.mosaic.runs import runs, switching
-from cnvlib.mosaic.search import Stretch, diploid_stretches
+from cnvlib.mosaic.search import DiploidRange, diploid_ranges, runs, switching
 
 _SWITCH = 1e-4
 _ERROR = 0.003  # the share of homozygotes that look heterozygous
 _LINKAGE = 0.5  # neighbouring homozygotes are not independent evidence
-_LEAST_HETEROZYGOSITY = 0.05
-_LEAST_LRR = 0.4 * float(clones.lrr_shift(-1, 1))
+_MIN_HETEROZYGOSITY = 0.05
+_MIN_LRR = 0.4 * float(clones.lrr_shift(-1, 1))  # under half way, as some chips respond weakly
 _LEVEL_MARKERS = 4096
+_HETEROZYGOUS_WITHIN = 0.35  # of a BAF of 0.5: wide, so that a mosaic is no run
 
 
 @dataclass(frozen=True)
 class _Plan:
-    stretches: list[Stretch]
+    ranges: list[DiploidRange]
     pos: NDArray[np.int64]
     polymorphic: Mask
     reference: Index  # markers whose median LRR is that of two copies
@@ -53,7 +53,7 @@ def homozygous_runs(
     usual = np.flatnonzero(data.autosomal | ~data.autosomal.any())
     reference = compact(usual[:: len(usual) // _LEVEL_MARKERS + 1])
     markers = data.values("pos"), data.values("polymorphic"), reference
-    plan = _Plan(diploid_stretches(data), *markers, min_length, min_markers, max_gap)
+    plan = _Plan(diploid_ranges(data), *markers, min_length, min_markers, max_gap)
     tiles = blocks.by_samples(slice(0, data.n_samples), slice(0, data.n_markers))
     source = data.source("lrr", "baf")
     parts = blocks.run(_find, source, tiles, plan, label="Homozygosity", n_threads=n_threads)
@@ -65,16 +65,16 @@ def homozygous_runs(
 
 def _find(source: Source, tile: Tile, plan: _Plan) -> list[tuple[float, ...]]:
     rows = positions(tile.samples)
-    genotypes = [_genotypes(source, Tile(tile.samples, s.span), plan) for s in plan.stretches]
+    genotypes = [_genotypes(source, Tile(tile.samples, s.span), plan) for s in plan.ranges]
     hets, homs = np.zeros((2, len(rows)))
-    for stretch, (het, hom) in zip(plan.stretches, genotypes, strict=True):
-        hets += np.array([np.count_nonzero(row) for row in het]) * stretch.diploid[rows]
-        homs += np.array([np.count_nonzero(row) for row in hom]) * stretch.diploid[rows]
-    rate = np.clip(hets / np.maximum(hets + homs, 1), _LEAST_HETEROZYGOSITY, 0.5)[:, None]
+    for region, (het, hom) in zip(plan.ranges, genotypes, strict=True):
+        hets += np.array([np.count_nonzero(row) for row in het]) * region.diploid[rows]
+        homs += np.array([np.count_nonzero(row) for row in hom]) * region.diploid[rows]
+    rate = np.clip(hets / np.maximum(hets + homs, 1), _MIN_HETEROZYGOSITY, 0.5)[:, None]
     against, favour = np.array([np.log(_ERROR / rate), -_LINKAGE * np.log1p(-rate)], np.float32)
     levels = row_medians(source.read("lrr", Tile(tile.samples, plan.reference)))
     found: list[tuple[float, ...]] = []
-    for (span, diploid, autosomal), (het, hom) in zip(plan.stretches, genotypes, strict=True):
+    for (span, diploid, autosomal), (het, hom) in zip(plan.ranges, genotypes, strict=True):
         emissions = np.zeros((*het.shape, 2), np.float32)
         emissions[..., 1] = het * against + hom * favour
         paths = engine.viterbi(emissions, switching(het.shape[1], 2, _SWITCH))
@@ -82,7 +82,7 @@ def _find(source: Source, tile: Tile, plan: _Plan) -> list[tuple[float, ...]]:
             run = slice(span.start + first, span.start + stop)
             # A vendor's LRR of two copies may be higher on X than on the autosomes.
             level = levels[k] if autosomal else np.fmax(levels[k], _median(source, rows[k], span))
-            if (shift := _median(source, rows[k], run) - level) > _LEAST_LRR:
+            if (shift := _median(source, rows[k], run) - level) > _MIN_LRR:
                 found.append((rows[k], run.start, run.stop, het[k, first:stop].sum(), shift))
     return found
 
@@ -90,7 +90,7 @@ def _find(source: Source, tile: Tile, plan: _Plan) -> list[tuple[float, ...]]:
 def _genotypes(source: Source, tile: Tile, plan: _Plan) -> tuple[Mask, Mask]:
     """Return which cells are heterozygous, and which homozygous."""
     distance = np.abs(source.read("baf", tile) - np.float32(0.5))
-    het, snps = distance < 0.35, plan.polymorphic[tile.markers]
+    het, snps = distance < _HETEROZYGOUS_WITHIN, plan.polymorphic[tile.markers]
     return het & snps, (het ^ (distance <= 0.5)) & snps
 
 

@@ -1,15 +1,19 @@
-"""What each sample's bins look like where it has no mosaic."""
+"""The signal in bins of markers, and what each sample's bins look like without a mosaic."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from cnvlib._core.robust import MEDIAN_TO_SD, medians_and_deviations, row_quantiles
-from cnvlib._core.tiles import Floats, Mask, floats
-from cnvlib.mosaic.bins import MIDPOINTS, Bins
+from cnvlib._core.tiles import Floats, Index, Mask, Source, Tile, floats, length
+from cnvlib_ext import binning
 
+WIDTH = 32  # markers
+CLASSES = 64
+MIDPOINTS = (np.arange(CLASSES, dtype=np.float32) + 0.5) / CLASSES
+LRR_LIMIT = 1.5
 WINDOW = 16  # bins
 MIN_HETEROZYGOTES = 200
 MAX_SCALE = 0.05  # an SD of 0.09, beyond which the genotypes run together
@@ -17,10 +21,36 @@ CENTRAL = np.abs(MIDPOINTS - 0.5) < 0.25
 _SCALES = np.geomspace(0.005, 0.12, 48, dtype=np.float32)
 _STRAY = 5e-5  # the share of markers that falls in a class by accident
 _MIN_LRR_SD = 0.004
+_MIN_WINDOW_HETEROZYGOTES = 20
+_CALM_QUANTILE = 0.25  # of the windows' BAF variances; the search for the calm ones starts there
+_CALM_ERRORS = 4  # over the root of n: about three standard errors of a variance, relative to it
+
+
+class Bins(NamedTuple):
+    """Each bin's histogram of BAF (sample x bin x class), and its mean LRR."""
+
+    counts: NDArray[np.uint8]
+    lrr: Floats
+
+
+def n_bins(markers: Index) -> int:
+    """Return the number of bins in some markers; the last may be short."""
+    return -(-length(markers) // WIDTH)
+
+
+def read_bins(source: Source, samples: Index, markers: Index, polymorphic: Mask) -> Bins:
+    """Return the bins of some markers. `polymorphic` covers all markers."""
+    shape = length(samples), n_bins(markers)
+    bins = Bins(np.zeros((*shape, CLASSES), np.uint8), np.empty(shape, np.float32))
+    baf, lrr = (source.read(name, Tile(samples, markers)) for name in ("baf", "lrr"))
+    snps = np.ascontiguousarray(polymorphic[markers]).view(np.uint8)
+    for one_baf, one_lrr, counts, means in zip(baf, lrr, *bins, strict=True):
+        binning.summarize(one_baf, one_lrr, snps, WIDTH, LRR_LIMIT, counts, means)
+    return bins
 
 
 @dataclass(frozen=True)
-class Background:
+class Noise:
     """A row for each sample.
 
     Heterozygotes, a share `heterozygous` of the SNPs, are logistic with `centre` and `scale`.
@@ -39,16 +69,16 @@ class Background:
     wave_sd: Floats
     usable: Mask
 
-    def of(self, row: int | np.integer) -> "Background":
-        """Return one sample's background."""
-        return Background(*(values[row : row + 1] for values in vars(self).values()))
+    def of(self, row: int | np.integer) -> "Noise":
+        """Return one sample's noise."""
+        return Noise(*(values[row : row + 1] for values in vars(self).values()))
 
     def log_ratios(self, imbalances: NDArray[Any]) -> Floats:
         """Return the log likelihood ratio of each imbalance to none: sample x class x imbalance."""
         return np.log(self._density(imbalances) / self._density(np.zeros(1)))
 
     def log_ratios_without_heterozygotes(self) -> Floats:
-        """Return the log likelihood ratio of a homozygous stretch: sample x class."""
+        """Return the log likelihood ratio of a homozygous run: sample x class."""
         density = self.others / self.others.sum(1, keepdims=True)
         return np.log(density / self._density(np.zeros(1))[..., 0])
 
@@ -86,20 +116,22 @@ def quiet(counts: Floats) -> Mask:
     centre = (first.sum(1) / np.maximum(n.sum(1), 1))[:, None]
     squares = counts @ (CENTRAL * MIDPOINTS**2) - 2 * centre * first + centre**2 * n
     variance = squares / np.maximum(n, 1)
-    level = row_quantiles(np.where(n >= 20, variance, np.nan), (0.25,))[0]
+    level = row_quantiles(
+        np.where(n >= _MIN_WINDOW_HETEROZYGOTES, variance, np.nan), (_CALM_QUANTILE,)
+    )[0]
     for _ in range(3):
-        kept = variance <= level[:, None] * (1 + 4 / np.sqrt(np.maximum(n, 1)))
+        kept = variance <= level[:, None] * (1 + _CALM_ERRORS / np.sqrt(np.maximum(n, 1)))
         level = (squares * kept).sum(1) / np.maximum((n * kept).sum(1), 1)
     return kept
 
 
-def fit(counts: Floats, lrr: Floats, chosen: Mask) -> Background:
-    """Return the background of the chosen windows."""
+def fit(counts: Floats, lrr: Floats, chosen: Mask) -> Noise:
+    """Return the noise of the chosen windows."""
     pooled = (chosen[:, None].astype(np.float32) @ counts)[:, 0]
     central = pooled * CENTRAL
     n, total = np.maximum(central.sum(1), 1), np.maximum(pooled.sum(1), 1)
     centre = np.where(n >= MIN_HETEROZYGOTES, central @ MIDPOINTS / n, 0.5)
-    # At this scale a slight imbalance fits no better than none, whatever the noise's true shape.
+    # The scale is set so that the score test of a slight imbalance is 0, whatever the noise's shape.
     shortfall = _tanh2((MIDPOINTS - centre[:, None])[..., None], _SCALES)
     means = (central[:, None] @ shortfall)[:, 0] / n[:, None]
     scale = np.array([np.interp(-1 / 3, -row, _SCALES) for row in means], np.float32)
@@ -107,7 +139,7 @@ def fit(counts: Floats, lrr: Floats, chosen: Mask) -> Background:
     level, window_sd = level_and_sd(np.where(chosen, lrr, np.nan))
     usable = (n >= MIN_HETEROZYGOTES) & (scale <= MAX_SCALE)
     wave_sd = level_and_sd(lrr)[1]
-    return Background(centre, scale, n / total, others, level, window_sd, wave_sd, usable)
+    return Noise(centre, scale, n / total, others, level, window_sd, wave_sd, usable)
 
 
 def level_and_sd(lrr: Floats) -> tuple[Floats, Floats]:
