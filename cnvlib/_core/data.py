@@ -13,11 +13,12 @@ from numpy.typing import NDArray
 from cnvlib import genome, schema
 from cnvlib._core import concat, display, labels
 from cnvlib._core.labels import as_variable, assigned
-from cnvlib._core.tables import table_along, tidy_markers, tidy_samples
+from cnvlib._core.tables import marker_columns, table_along, tidy_samples, with_genome
 from cnvlib._core.tiles import Mask, Source, compact, positions
 from cnvlib._version import __version__
 from cnvlib.errors import InputError, some
 
+_PLACING = ("chrom", "pos", "pseudoautosomal")
 # What each cached property is computed from.
 _CACHED_FROM = {
     "chromosomes": {"chrom"},
@@ -94,22 +95,22 @@ class ArrayData(display.Described):
         ... ).values("lrr").tolist()
         [[-0.5, 0.25]]
         """
-        markers, species = tidy_markers(markers, species)
+        columns = marker_columns(markers, species, build)
         samples = tidy_samples(samples)
-        if shared := (set(markers) | {"marker", *variables}) & set(samples):
+        if shared := (set(columns) | {"marker", *variables}) & set(samples):
             raise InputError(
                 f"The samples' column {some(shared)} clashes with a variable: rename it."
             )
         ds = xr.Dataset(
-            {name: as_variable(name, column, schema.MARKER) for name, column in markers.items()}
+            {name: as_variable(name, column, schema.MARKER) for name, column in columns.items()}
             | {name: as_variable(name, column, schema.SAMPLE) for name, column in samples.items()},
-            coords={"sample": samples.index, "marker": markers.index},
+            coords={"sample": samples.index, "marker": columns.index},
         )
         given = {name: values for name, values in variables.items() if values is not None}
         ds = assigned(ds, given).set_coords(["chrom", "pos"])
-        ds.attrs = {"species": species, "build": genome.name_build(build), "left_out": {}}
+        ds.attrs = {"species": columns.species, "build": columns.build, "left_out": {}}
         chrom, pos = ds["chrom"].values, ds["pos"].values
-        order = genome.order(chrom, pos, markers.index)
+        order = genome.order(chrom, pos, columns.index)
         placed = order[((chrom != genome.UNPLACED) & (pos > 0))[order]]
         if not len(placed):
             raise InputError("No marker has a chromosome and a position.")
@@ -278,8 +279,9 @@ class ArrayData(display.Described):
         [164.0, nan, 181.0]
         """
         if "chrom" in variables:
-            chrom = assigned(self.ds, {"chrom": variables["chrom"]})["chrom"].values
-            variables["chrom"] = genome.name_chromosomes(chrom, self.species)[0]
+            placing = {name: variables[name] for name in variables.keys() & _PLACING}
+            table = table_along(assigned(self.ds, placing), "marker").filter(_PLACING)
+            variables |= dict(with_genome(table, self.species, None)[0].items())
         schema.validate(ds := assigned(self.ds, variables), variables)
         data = self._with(ds, variables)
         if variables.keys() & {"chrom", "pos"}:
@@ -365,7 +367,11 @@ class ArrayData(display.Described):
             columns = compact(np.unique(np.arange(self.n_markers)[columns]))
         changed = ["sex"] if isinstance(columns, slice) and columns == slice(None) else ["chrom"]
         part = self._with(_picked(self.ds, rows, columns), changed)
-        return part.with_whole(self if self.whole is None else self.whole)
+        if self.whole is not None:
+            return part
+        # Unanalysed signal that keeps most of its markers is a cohort of its own.
+        is_part = "p_loss" in self or ("baf" in self and 2 * part.n_markers <= self.n_markers)
+        return part.with_whole(self) if is_part else part
 
     def sel(
         self,

@@ -70,6 +70,11 @@ def is_study(path: FilePath) -> bool:
     return read_manifest(_store.published(Folder.at(path))) is not None
 
 
+def is_own(name: str) -> bool:
+    """Return whether `save` may write a file or folder of this name in a study's folder."""
+    return name in (_MANIFEST, _DATA, _STEPS, _SPARSE, "reference.npz") or name.endswith(".arrow")
+
+
 def check_target(path: FilePath, storage_options: StorageOptions = None) -> None:
     """Refuse, before any long work, a path that `save` would refuse."""
     if (target := Folder.at(path, storage_options)).names():
