@@ -19,8 +19,8 @@ from scipy.sparse import csc_array
 
 from cnvlib import ArrayData, InputError, blocks
 from cnvlib._core.tiles import Tile
-from cnvlib.blocks import fingerprint as digests
-from cnvlib.blocks.fingerprint import fingerprint
+from cnvlib.blocks import resume as digests
+from cnvlib.blocks.resume import fingerprint
 from cnvlib.io.zarr import write_zarr
 
 _CHANGES = ("os.rename", "os.remove", "os.mkdir", "os.rmdir", "os.link")

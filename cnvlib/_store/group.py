@@ -16,8 +16,8 @@ import xarray as xr
 
 from cnvlib._core.tiles import derived
 from cnvlib._store import columns
+from cnvlib._store.arrays import BLOSC, METADATA, StoredArray
 from cnvlib._store.folder import Folder
-from cnvlib._store.shards import BLOSC, METADATA, StoredArray
 from cnvlib._version import __version__
 from cnvlib.errors import InputError
 

@@ -1,17 +1,17 @@
 """The block runner: every stage cuts its work into tiles, and hands them to `run`."""
 
-from cnvlib.blocks.job import one_blas_thread
-from cnvlib.blocks.plan import (
+from cnvlib._store.sparse import Block, Sink
+from cnvlib.blocks.runner import (
     SAMPLE_BLOCK,
     by_chromosomes,
     by_markers,
     by_samples,
+    one_blas_thread,
+    run,
     split,
 )
-from cnvlib.blocks.runner import run
 from cnvlib.blocks.settings import thread_count, using
-from cnvlib.blocks.sinks import Block, Sink, new_sink
-from cnvlib.blocks.stacking import stacked
+from cnvlib.blocks.storing import new_sink, stacked
 
 __all__ = [
     "SAMPLE_BLOCK",

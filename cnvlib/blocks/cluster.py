@@ -7,27 +7,26 @@ workdir, which each reads once, and the results come back as checkpoints.
 import pickle
 import secrets
 import threading
-from collections.abc import Generator, Sequence
+from collections.abc import Callable, Generator, Sequence
 from functools import lru_cache
 from typing import Any
 
 from cnvlib._store import Folder
 from cnvlib._version import __version__
-from cnvlib.blocks.checkpoints import Checkpoints, LostError
-from cnvlib.blocks.job import Job
+from cnvlib.blocks.resume import Checkpoints, LostError
 from cnvlib.errors import InputError
 
-_MOST_TASKS = 1 << 13
+_MAX_TASKS = 1 << 13
 _loading = threading.Lock()
 
 
 def results(
-    client: Any, job: Job, tiles: Sequence[Any], checkpoints: Checkpoints, label: str
+    client: Any, job: Callable[..., Any], tiles: Sequence[Any], checkpoints: Checkpoints, label: str
 ) -> Generator[Any, None, None]:
     """Yield each tile's result, in order."""
     finished = checkpoints.finished()
     missing = [number for number in range(len(tiles)) if number not in finished]
-    size = max(-(-len(missing) // _MOST_TASKS), 1)
+    size = max(-(-len(missing) // _MAX_TASKS), 1)
     batches = [missing[first : first + size] for first in range(0, len(missing), size)]
     workdir, token = checkpoints.workdir, secrets.token_hex(16)
     name, futures = checkpoints.name(f"job-{token}"), {}

@@ -1,25 +1,152 @@
-"""Running one task over many tiles."""
+"""Cutting work into tiles, and running one task over them."""
 
 import math
 import re
 import secrets
+import sys
+import threading
 from collections import deque
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, contextmanager, suppress
 from contextvars import copy_context
-from dataclasses import replace
-from functools import partial
+from dataclasses import dataclass, replace
+from functools import cache, lru_cache, partial
 from typing import Any, TypeVar
 
-from cnvlib._core.tiles import Tile
+from threadpoolctl import ThreadpoolController
+
+from cnvlib._core.tiles import Index, Tile, compact, length
+from cnvlib._store.folder import TemporaryFolder
 from cnvlib.blocks import cluster
-from cnvlib.blocks.checkpoints import Checkpoints
-from cnvlib.blocks.fingerprint import fingerprint
-from cnvlib.blocks.job import Job, one_blas_thread
-from cnvlib.blocks.progress import new_bar
+from cnvlib.blocks.resume import Checkpoints, LostError, fingerprint
 from cnvlib.blocks.settings import Settings, in_force, thread_count
-from cnvlib.blocks.workdir import TemporaryFolder
+
+SAMPLE_BLOCK = 16  # the widest vector
+TILE_CELLS = 1 << 21
+MARKER_BLOCK = 16
+
+
+def split(index: Index, size: int) -> list[Index]:
+    """Cut `index` into parts of `size`; a slice is cut at multiples of `size`, as chunks are."""
+    if not isinstance(index, slice):
+        return [compact(index[first : first + size]) for first in range(0, len(index), size)]
+    firsts = range(index.start - index.start % size, index.stop, size)
+    return [slice(max(first, index.start), min(first + size, index.stop)) for first in firsts]
+
+
+def _fitting(other_side: int, least: int, cells: int) -> int:
+    """Return the largest power of two, from `least`, that keeps a tile within `cells`."""
+    return max(least, 1 << max(cells // max(other_side, 1), 1).bit_length() - 1)
+
+
+def by_samples(samples: Index, markers: Index, cells: int = TILE_CELLS) -> list[Tile]:
+    """Return tiles that each hold all of `markers`, for a block of samples."""
+    return [
+        Tile(rows, markers)
+        for rows in split(samples, _fitting(length(markers), SAMPLE_BLOCK, cells))
+    ]
+
+
+def by_markers(samples: Index, markers: Index, cells: int = TILE_CELLS) -> list[Tile]:
+    """Return tiles that each hold all of `samples`, for a range of markers."""
+    return [
+        Tile(samples, part)
+        for part in split(markers, _fitting(length(samples), MARKER_BLOCK, cells))
+    ]
+
+
+def by_chromosomes(
+    samples: Index, spans: Iterable[slice], cells: int = 4 * TILE_CELLS
+) -> list[Tile]:
+    """Return tiles that each hold one of `spans` whole, for a block of samples."""
+    return [tile for span in spans for tile in by_samples(samples, span, cells)]
+
+
+# Work that a task starts, as by reading a lazy variable, stays in the task's thread.
+_INSIDE_A_TASK = Settings(n_threads=1, progress=False)
+
+
+@dataclass(frozen=True)
+class Job:
+    """What is the same for every tile of a pass."""
+
+    task: Callable[..., Any]
+    source: Any
+    parameters: tuple[Any, ...]
+    checkpoints: Checkpoints | None = None
+
+    def __call__(self, number: int, tile: Any, is_finished: bool = False) -> Any:
+        """Return a tile's result: from its checkpoint if that is whole, else from the task."""
+        if self.checkpoints and is_finished:
+            with suppress(LostError):
+                return self.checkpoints.load(number)
+        token = in_force.set(_INSIDE_A_TASK)
+        try:
+            with one_blas_thread():
+                result = self.task(self.source, tile, *self.parameters)
+        finally:
+            in_force.reset(token)
+        if self.checkpoints:
+            self.checkpoints.save(number, result)
+        return result
+
+
+@lru_cache(maxsize=1)
+def _libraries(n_modules: int) -> ThreadpoolController:
+    """Find the BLAS libraries; again after any import, which may have loaded another."""
+    return ThreadpoolController().select(user_api="blas")
+
+
+class _SharedLimit:
+    """The limit is the whole process's, so it is lifted only when its last holder leaves."""
+
+    def __init__(self) -> None:
+        self._lock, self._limits = threading.Lock(), ExitStack()
+        self._holders = 0
+
+    @contextmanager
+    def __call__(self) -> Iterator[None]:
+        with self._lock:
+            if not self._holders:
+                libraries = _libraries(len(sys.modules))
+                self._limits.enter_context(libraries.limit(limits=1))
+            self._holders += 1
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._holders -= 1
+                if not self._holders:
+                    self._limits.close()
+
+
+one_blas_thread = _SharedLimit()
+
+
+_QUIET_SECONDS = 2
+
+
+@cache
+def _bar_class() -> Any:
+    """Return tqdm without its monitor thread, and without the semaphore that a kill would leak."""
+    from tqdm.auto import tqdm
+
+    return type("Bar", (tqdm,), {"monitor_interval": 0, "_lock": threading.RLock()})
+
+
+def new_bar(label: str, total: int, progress: bool | None) -> Any:
+    """Return a bar. Unless `progress` is given, it shows only for slow steps, on a screen."""
+    return _bar_class()(
+        total=total,
+        desc=label,
+        unit="tile",
+        leave=False,
+        miniters=1,
+        delay=0 if progress else _QUIET_SECONDS,
+        disable=None if progress is None else not progress,
+    )
+
 
 Result = TypeVar("Result")
 

@@ -1,5 +1,7 @@
 """Where and how tasks run. None of it changes a result."""
 
+import math
+import os
 import re
 from collections.abc import Iterator
 from concurrent.futures import Executor
@@ -7,15 +9,17 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, replace
 from numbers import Integral, Real
+from pathlib import Path
 from typing import Any
 
+import psutil
+
 from cnvlib._core.fitted import FilePath
-from cnvlib._store.folder import Folder, StorageOptions
-from cnvlib.blocks import machine
-from cnvlib.blocks.workdir import TemporaryFolder, open_workdir
+from cnvlib._store.folder import Folder, StorageOptions, TemporaryFolder
+from cnvlib._store.group import is_store
 from cnvlib.errors import InputError
 
-_LEAST_MEMORY = 1 << 20
+_MIN_MEMORY = 1 << 20
 
 
 @dataclass(frozen=True)
@@ -31,7 +35,7 @@ class Settings:
 
     @property
     def budget(self) -> int:
-        return self.memory or machine.memory()
+        return self.memory or available_memory()
 
 
 in_force: ContextVar[Settings] = ContextVar("settings", default=Settings())  # noqa: B039
@@ -75,7 +79,7 @@ def using(
         "n_threads": None if n_threads is None else thread_count(n_threads),
         "memory": None if memory is None else _bytes(memory),
         "progress": progress,
-        "workdir": None if workdir is None else open_workdir(workdir, storage_options),
+        "workdir": None if workdir is None else _open_workdir(workdir, storage_options),
         "client": client,
         "executor": executor,
     }
@@ -92,7 +96,7 @@ def using(
 def thread_count(n_threads: int | None) -> int:
     """Return `n_threads`, else the setting in force, else the cores that this process may use."""
     if n_threads is None:
-        return in_force.get().n_threads or machine.cores()
+        return in_force.get().n_threads or available_cores()
     if not isinstance(n_threads, Integral) or n_threads < 1:
         raise InputError(f"n_threads must be a whole number, 1 or more, not {n_threads!r}.")
     return int(n_threads)
@@ -104,8 +108,51 @@ def _bytes(memory: float | str) -> int:
         size = float(match[1]) * (1024 if match[3] else 1000) ** (1 + "KMGT".index(match[2]))
     elif isinstance(memory, str) and memory.isdecimal():
         size = int(memory)
-    if not isinstance(size, Real) or not _LEAST_MEMORY <= float(size) < float("inf"):
+    if not isinstance(size, Real) or not _MIN_MEMORY <= float(size) < float("inf"):
         raise InputError(
             f"memory must be bytes or text such as '4GB', and at least 1 MiB, not {memory!r}."
         )
     return int(float(size))
+
+
+def _open_workdir(path: FilePath, storage_options: StorageOptions) -> Folder:
+    """Return a named folder, made if need be."""
+    folder = Folder.at(path, storage_options)
+    try:
+        if is_store(folder):
+            raise InputError(f"The workdir {folder} is a store. Name a folder beside it.")
+        folder.fs.makedirs(folder.root, exist_ok=True)
+    except OSError as error:
+        raise InputError(f"Cannot use {folder} as the workdir: {error}.") from error
+    return folder
+
+
+_MEMBERSHIP, _GROUPS = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
+
+
+def _limits(controller: str, name: str) -> Iterator[list[str]]:
+    """Yield the words of a file of our control group, and of each group above it."""
+    for line in _MEMBERSHIP.read_text().splitlines() if _MEMBERSHIP.is_file() else ():
+        _, controllers, group = line.split(":", 2)
+        if controller in controllers.split(","):
+            own = Path(group.lstrip("/"))
+            for folder in own, *own.parents:
+                if os.access(path := _GROUPS / controller / folder / name, os.R_OK):
+                    yield path.read_text().split()
+
+
+def available_cores() -> int:
+    """Return the number of cores that this process can keep busy."""
+    count = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    quotas = [
+        math.ceil(int(quota) / int(period))
+        for quota, period in _limits("", "cpu.max")
+        if quota != "max"
+    ]
+    return min([count or 1, *quotas])
+
+
+def available_memory() -> int:
+    """Return the bytes of memory that this process may take."""
+    limits = [*_limits("", "memory.max"), *_limits("memory", "memory.limit_in_bytes")]
+    return min([psutil.virtual_memory().total, *(int(n) for (n,) in limits if n != "max")])

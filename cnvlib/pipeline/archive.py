@@ -20,8 +20,8 @@ from cnvlib._core.steps import Derivation
 from cnvlib._core.tiles import Tile
 from cnvlib._store import Folder, files
 from cnvlib._store.folder import StorageOptions
+from cnvlib._store.sparse import InMemory, Spilled
 from cnvlib._version import __version__
-from cnvlib.blocks.sinks import InMemory, Spilled
 from cnvlib.blocks.storing import refuse_own_source, write_sharing
 from cnvlib.calibrate.applying import first_format_variables
 from cnvlib.errors import InputError, some

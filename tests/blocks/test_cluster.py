@@ -42,7 +42,7 @@ def test_workers_write_and_read_a_store(client, tmp_path):
 
 
 def test_threads_and_a_cluster_share_checkpoints(client, tmp_path, monkeypatch):
-    monkeypatch.setattr(cluster, "_MOST_TASKS", 3)
+    monkeypatch.setattr(cluster, "_MAX_TASKS", 3)
     expected = two_passes(DATA, client=client, workdir=tmp_path)
     written = snapshot(tmp_path)
     for number in "2357":

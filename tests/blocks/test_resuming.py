@@ -17,8 +17,7 @@ from store_support import assert_same_study, disk_fills, killed, make_data, snap
 
 import cnvlib
 from cnvlib import InputError, analyze, blocks, simulate
-from cnvlib.blocks.checkpoints import Checkpoints
-from cnvlib.blocks.fingerprint import _Digests, fingerprint
+from cnvlib.blocks.resume import Checkpoints, _Digests, fingerprint
 from cnvlib.io.zarr import open_zarr, write_zarr
 
 DATA = make_data()
@@ -147,7 +146,7 @@ def test_equal_values_have_one_fingerprint():
 
 
 def test_a_fingerprint_is_the_same_in_another_process():
-    code = "from cnvlib.blocks.fingerprint import _Digests as D; print(D().of([{*'abcde'}, D.of]))"
+    code = "from cnvlib.blocks.resume import _Digests as D; print(D().of([{*'abcde'}, D.of]))"
     printed = subprocess.check_output([sys.executable, "-c", code], text=True)
     assert printed.strip() == _Digests().of([{*"abcde"}, _Digests.of])
 

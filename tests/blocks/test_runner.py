@@ -11,7 +11,7 @@ from threadpoolctl import threadpool_info, threadpool_limits
 
 from cnvlib import InputError, blocks
 from cnvlib._core.tiles import Tile, positions
-from cnvlib.blocks import machine, runner, settings
+from cnvlib.blocks import runner, settings
 
 
 def _run(task, tiles, **options):
@@ -154,9 +154,9 @@ def test_the_limits_of_a_container_or_batch_job_are_seen(tmp_path, monkeypatch, 
     for name, text in {**files, "cpu.max": "50000 100000", "self": f"{membership}\n0::/"}.items():
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(text + "\n")
-    monkeypatch.setattr(machine, "_GROUPS", tmp_path)
-    monkeypatch.setattr(machine, "_MEMBERSHIP", tmp_path / "self")
-    assert (machine.memory(), blocks.thread_count(None)) == (3_000_000, 1)
+    monkeypatch.setattr(settings, "_GROUPS", tmp_path)
+    monkeypatch.setattr(settings, "_MEMBERSHIP", tmp_path / "self")
+    assert (settings.available_memory(), blocks.thread_count(None)) == (3_000_000, 1)
 
 
 @pytest.mark.parametrize("progress", [None, False, True])

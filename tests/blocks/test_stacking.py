@@ -3,12 +3,12 @@ import pytest
 from store_support import keep_large, make_data
 
 from cnvlib import blocks
-from cnvlib.blocks import stacking
+from cnvlib.blocks import storing
 
 
 @pytest.mark.parametrize(("most", "expected"), [(10, 10), (4, 4), (1, 1)])
 def test_stacked_blocks_are_few_and_hold_the_same(monkeypatch, most, expected):
-    monkeypatch.setattr(stacking, "MOST_BLOCKS", most)
+    monkeypatch.setattr(storing, "MAX_BLOCKS", most)
     data = make_data()
     tiles = blocks.by_chromosomes(slice(0, 150), data.chromosomes.values(), cells=1)
     kept = list(blocks.run(keep_large, data.source("lrr"), tiles, blocks.new_sink(), label=""))

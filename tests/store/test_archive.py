@@ -10,7 +10,7 @@ from store_support import assert_same_study, disk_fills, killed, snapshot
 
 from cnvlib import InputError, Study, analyze, simulate
 from cnvlib._store import files
-from cnvlib.blocks.fingerprint import fingerprint
+from cnvlib.blocks.resume import fingerprint
 from cnvlib.io.zarr import open_zarr, write_zarr
 from cnvlib.pipeline import METHODS
 

@@ -16,8 +16,8 @@ from support import by_tile_only
 
 from cnvlib import InputError, _store, io, simulate
 from cnvlib._core import tiles
-from cnvlib._store import shards
-from cnvlib.blocks.fingerprint import stored_arrays
+from cnvlib._store import arrays as shards
+from cnvlib.blocks.resume import stored_arrays
 from cnvlib.io.zarr import open_zarr, write_zarr
 
 DATA = make_data()
@@ -104,17 +104,14 @@ def test_chunks_follow_the_shape(n_markers, layout):
     assert shards.choose_layout(n_markers) == layout
 
 
-@pytest.mark.parametrize("step", [(150, 700), (1, 700), (150, 90), (70, 333)])
-def test_blocks_may_come_in_any_shape_and_order(path, step):
-    corners = [(i, j) for i in range(0, 150, step[0]) for j in range(0, 700, step[1])]
-    with _store.create(path, DATA.drop("lrr", "baf"), ["lrr", "baf"]) as arrays:
-        arrays["lrr"][:, :] = 7
-        for i, j in np.random.default_rng(0).permutation(corners):
-            key = slice(i, i + step[0]), slice(j, j + step[1])
-            arrays["lrr"][key] = DATA.values("lrr")[key]
+def test_rows_of_chunks_may_come_in_any_order(path):
+    with _store.create(path, DATA.drop("lrr", "baf"), ["lrr"]) as arrays:
+        for rows in slice(128, 150), slice(0, 128):
+            arrays["lrr"][rows, :] = DATA.values("lrr")[rows]
+        with pytest.raises(IndexError, match="128 whole rows"):
+            arrays["lrr"][:5, :] = 0
         assert not path.exists()
-    assert_same(_store.open(path), DATA.assign(baf=np.full(DATA.shape, np.nan)))
-    assert {p.name for p in path.iterdir()} == {*DATA.ds.variables, "zarr.json"}
+    assert_same(_store.open(path), DATA.drop("baf"))
 
 
 def test_lazy_data_is_streamed_and_stays_lazy(path):

@@ -4,14 +4,17 @@ The files follow Zarr's ``sharding_indexed`` codec. zarr-python is not used for 
 longer on each small chunk than decoding takes, and does so on threads of its own.
 """
 
+import os
+import shutil
 from dataclasses import dataclass
 from functools import cache
-from itertools import pairwise
+from itertools import pairwise, product
+from pathlib import Path
 from typing import Any
 
 import google_crc32c
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from cnvlib._core.tiles import Index, Tile, cut, in_blocks, length
 from cnvlib._store.folder import Folder
@@ -23,7 +26,7 @@ BLOSC = {"cname": "lz4", "clevel": 5}
 _CHUNK_CELLS = 1 << 15
 _SHARD_CELLS = 1 << 22
 _ROW_BLOCK_CELLS = 1 << 19  # the smallest tiles that stages read by sample
-_LEAST_ROWS, _MOST_ROWS = 16, 128
+_MIN_ROWS, _MAX_ROWS = 16, 128
 _ABSENT = 2**64 - 1
 _ENTRY_BYTES, _CHECKSUM_BYTES = 16, 4
 
@@ -34,8 +37,8 @@ class _DamagedError(Exception):
 
 def choose_layout(n_columns: int) -> tuple[tuple[int, int], int]:
     """Return the chunk shape and the shard width. They ignore the samples, which may grow."""
-    rows = _LEAST_ROWS
-    while rows < _MOST_ROWS and 2 * rows * n_columns <= _ROW_BLOCK_CELLS:
+    rows = _MIN_ROWS
+    while rows < _MAX_ROWS and 2 * rows * n_columns <= _ROW_BLOCK_CELLS:
         rows *= 2
     columns = _CHUNK_CELLS // rows
     chunks_across = max(-(-n_columns // columns), 1)
@@ -90,14 +93,6 @@ class StoredArray:
         """Return the name of a shard's file."""
         return f"c/{row}/{column}" + "/0" * (len(self.shape) - 2)
 
-    def extent(self, row: int, column: int) -> Tile:
-        """Return the cells of a shard that lie inside the array."""
-        height, width = self.chunks[0], self.shard_width
-        return Tile(
-            slice(row * height, min((row + 1) * height, self.shape[0])),
-            slice(column * width, min((column + 1) * width, self.shape[1])),
-        )
-
     def __call__(self, tile: Tile) -> NDArray[Any]:
         try:
             return self.read(tile)
@@ -123,8 +118,37 @@ class StoredArray:
                     ) from error
         return values
 
-    def write_shard(self, row: int, column: int, values: NDArray[Any]) -> None:
-        """Write all the cells of one shard's `extent`."""
+    def __setitem__(self, key: tuple[slice, slice], block: ArrayLike) -> None:
+        """Write whole rows of shards. Other threads and processes may write other rows at once."""
+        (start, stop, _), height = key[0].indices(self.shape[0]), self.chunks[0]
+        values = np.broadcast_to(block, (stop - start, *self.shape[1:]))
+        if start % height or (stop % height and stop != self.shape[0]):
+            raise IndexError(f"A store is written {height} whole rows at a time, not by {key}.")
+        for row, _, down in in_blocks(slice(start, stop), height):
+            for column, _, across in in_blocks(slice(0, self.shape[1]), self.shard_width):
+                self._write_shard(row, column, values[down, across])
+
+    def adopt(self, source: "StoredArray", n_rows: int) -> None:
+        """Take the first `n_rows` rows of shards from a local array with the same layout."""
+        for row, column in product(range(n_rows), range(source.grid[1])):
+            key = source.key(row, column)
+            original, link = Path(source.folder.root, key), Path(self.folder.root, key)
+            if not original.is_file():
+                raise InputError(f"{original} is missing. Was the store copied whole?")
+            link.parent.mkdir(parents=True, exist_ok=True)
+            try:
+                os.link(original, link)
+            except OSError:  # another disk, or a file system without hard links
+                shutil.copyfile(original, link)
+        source.refuse_if_replaced()
+
+    def unwritten(self) -> list[tuple[int, ...]]:
+        """Return the shards that have no file yet."""
+        shards = product(*map(range, self.grid))
+        return [shard for shard in shards if not self.folder.has(self.key(*shard))]
+
+    def _write_shard(self, row: int, column: int, values: NDArray[Any]) -> None:
+        """Write all the cells of one shard."""
         index = np.full((self._chunks_across, 2), _ABSENT, "<u8")
         encoded, offset = [], self._index_bytes
         chunk = np.empty(self._chunk_shape, self.dtype)

@@ -1,4 +1,4 @@
-"""Where a task puts a sparse result that is too large to return."""
+"""Sparse results that are too large for a task to return, in memory or in files."""
 
 import hashlib
 from dataclasses import dataclass
@@ -9,11 +9,8 @@ from scipy.sparse import csc_array
 
 from cnvlib._core.tiles import Tile
 from cnvlib._store.folder import Folder
-from cnvlib.blocks.settings import in_force
-from cnvlib.blocks.workdir import TemporaryFolder
 from cnvlib.errors import InputError
 
-_MOST_HELD = 64 << 20
 _POINTER = np.dtype("<u4")
 
 
@@ -115,15 +112,3 @@ class Sink:
         """Keep `matrix`, and return a handle for the task to return."""
         self.room -= matrix.data.nbytes + matrix.indices.nbytes + matrix.indptr.nbytes
         return InMemory(matrix) if self.room >= 0 else Spilled.write(self.folder, matrix)
-
-
-def new_sink() -> Sink:
-    """Return a sink for one pass over the data.
-
-    It writes to the workdir if there is one. Otherwise what is too large to hold goes to a
-    temporary folder, which lasts as long as the results do.
-    """
-    settings = in_force.get()
-    if settings.workdir is not None:
-        return Sink(settings.workdir, 0)
-    return Sink(TemporaryFolder.new(), min(_MOST_HELD, settings.budget // 16))
