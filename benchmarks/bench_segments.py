@@ -2,8 +2,9 @@
 
 A million calls in 50,000 samples lie on hg19. Half are at 5,000 common loci, with
 ragged ends; the others are scattered, from 1 kb to 3 Mb. A tenth come in two fragments. They are
-annotated with 20,000 genes of ten exons, 100 recurrent CNVs and the built-in landmarks. Growth is
-the time for a million calls over that for a quarter: 4 is linear. Each figure is from one thread.
+annotated with 20,000 genes of ten exons, 100 recurrent CNVs and the built-in landmarks and bands.
+Growth is the time for a million calls over that for a quarter: 4 is linear. Each figure is from
+one thread.
 """
 
 from collections.abc import Iterator
@@ -12,12 +13,13 @@ import numpy as np
 import pandas as pd
 
 from benchmarks.harness import Figure, Options, in_new_process, seconds
-from cnvlib import segments
-from cnvlib.segments.coordinates import CHROMOSOMES
+from cnvlib import genome, segments
+
+STEPS = ("Merging", "Regions", "Annotation", "Syndromes", "Frequency limit", "Cohort frequency")
 
 
 def _scattered(n: int, longest: float, rng: np.random.Generator) -> pd.DataFrame:
-    sizes = pd.Series({chrom: length for chrom, (length, *_) in CHROMOSOMES["hg19"].items()})
+    sizes = pd.Series(genome.CHROMOSOME_LENGTHS["hg19"])
     chrom = rng.choice(len(sizes), n, p=sizes / sizes.sum())
     start = rng.integers(sizes.to_numpy()[chrom] - 3 * longest)
     length = np.exp(rng.uniform(np.log(1000), np.log(longest), n)).astype(np.int64)
@@ -47,13 +49,16 @@ def _time(step: str, n: int) -> float:
         "Merging": lambda: segments.merge(calls),
         "Regions": lambda: segments.regions(calls, samples),
         "Annotation": lambda: segments.annotate(calls, genes=genes, recurrent=known, build="hg19"),
+        "Syndromes": lambda: segments.syndromes(calls, build="hg19"),
+        "Frequency limit": lambda: segments.filter(calls, max_frequency=0.01, samples=samples),
+        "Cohort frequency": lambda: segments.annotate(calls, samples=samples),
     }
-    return seconds(steps[step], repeats=2)
+    return seconds(steps[step], repeats=1)
 
 
 def run(options: Options) -> Iterator[Figure]:
     n = options.size(1_000_000, 4000)
-    for step in ("Merging", "Regions", "Annotation"):
+    for step in STEPS:
         (full, peak), (quarter, _) = (in_new_process(_time, step, size) for size in (n, n // 4))
         yield Figure(f"{step}, {n:,} calls", full, "s", at_most=10)
         yield Figure(f"{step}, growth", full / quarter, "times")

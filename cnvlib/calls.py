@@ -7,6 +7,8 @@ import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 from pandas.api.extensions import ExtensionArray
 
+from cnvlib import genome
+from cnvlib._core import chips
 from cnvlib._core.data import ArrayData
 
 COLUMNS = {
@@ -92,7 +94,22 @@ def likely_ploidy(calls: pd.DataFrame) -> NDArray[np.intp]:
     """Guess without the sexes: two copies are a call only in someone who should have one."""
     chrom = calls["chrom"]
     single = chrom.isin(["Y", "W"]) | (chrom.isin(["X", "Z"]) & (calls["copy_number"] == 2))
-    return np.where(single, 1, 2)
+    return np.where(single & ~pseudoautosomal(calls, calls.attrs.get("build")), 1, 2)
+
+
+def pseudoautosomal(
+    intervals: pd.DataFrame, build: str | None, data: ArrayData | None = None
+) -> NDArray[np.bool_]:
+    """Tell which intervals are mostly pseudoautosomal: by the data's markers, or by the build."""
+    inside = np.zeros(len(intervals), bool)
+    if build in genome.PSEUDOAUTOSOMAL_X:
+        middle = (intervals["start"].to_numpy() + intervals["end"].to_numpy()) // 2
+        inside = genome.in_pseudoautosomal(intervals["chrom"], middle, build)
+    if data is not None and "pseudoautosomal" in data:
+        first, stop = marker_ranges(data, intervals)
+        holding = stop > first
+        inside[holding] = data.values("pseudoautosomal")[((first + stop) // 2)[holding]]
+    return inside
 
 
 def directions(calls: pd.DataFrame) -> NDArray[np.int8]:
@@ -101,12 +118,14 @@ def directions(calls: pd.DataFrame) -> NDArray[np.int8]:
     It goes by `ploidy`, or else by `kind`, or else by `likely_ploidy`.
     """
     copies = calls["copy_number"].to_numpy()
-    change = copies - likely_ploidy(calls)
+    change = np.full(len(calls), np.nan)
     if "kind" in calls:
         change = np.select([calls["kind"].isin([k]) for k in ("loss", "gain")], [-1, 1], change)
     if "ploidy" in calls:
         ploidy = calls["ploidy"].to_numpy(float, na_value=np.nan)
         change = np.where(np.isnan(ploidy), change, copies - ploidy)
+    if (unknown := np.isnan(change)).any():
+        change = np.where(unknown, copies - likely_ploidy(calls), change)
     return np.sign(change).astype(np.int8)
 
 
@@ -121,16 +140,35 @@ def marker_ranges(
 ) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
     """Return each interval's first marker, and the one after its last; equal if it holds none."""
     first, stop = np.zeros((2, len(intervals)), np.intp)
-    pos, starts, ends = (
-        data.values("pos"),
-        intervals["start"].to_numpy(),
-        intervals["end"].to_numpy(),
-    )
+    pos, bounds = data.values("pos"), np.array([intervals["start"], intervals["end"]])
+
+    def search(span: slice, rows: NDArray[np.intp]) -> NDArray[np.intp]:
+        return span.start + np.searchsorted(pos[span], bounds[:, rows], "right")
+
     for chrom, rows in intervals.groupby("chrom", sort=False, observed=True).indices.items():
         span = data.chromosomes.get(str(chrom), slice(0, 0))
-        first[rows] = span.start + np.searchsorted(pos[span], starts[rows], "right")
-        stop[rows] = span.start + np.searchsorted(pos[span], ends[rows], "right")
+        first[rows], stop[rows] = search(span, rows)
+        # Stores of version 1 keep the pseudoautosomal markers apart from X.
+        if chrom == "X" and (span := data.chromosomes.get(genome.PSEUDOAUTOSOMAL, slice(0))).stop:
+            rows = rows[(np.subtract(*search(span, rows)) < 0) & (first[rows] == stop[rows])]
+            first[rows], stop[rows] = search(span, rows)
     return first, stop
+
+
+def own_markers_before(data: ArrayData, samples: pd.Series, marker: ArrayLike) -> NDArray[np.intp]:
+    """Return how many of the markers before each index are on the named sample's own chip."""
+    rank = np.array(marker, np.intp)
+    chip_of = data.values("chip")[data.sample_indices(samples)] if chips.names(data) else None
+    for chip in chips.names(data):
+        own = chip_of == chip
+        rank[..., own] = np.r_[0, np.cumsum(chips.assayed(data, chip))][rank[..., own]]
+    return rank
+
+
+def count_markers(data: ArrayData, calls: pd.DataFrame) -> NDArray[np.intp]:
+    """Return how many markers of its sample's chip each call holds."""
+    first, stop = own_markers_before(data, calls["sample"], marker_ranges(data, calls))
+    return stop - first
 
 
 def ploidy_at(

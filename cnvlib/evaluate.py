@@ -15,20 +15,22 @@ from cnvlib._core.tiles import Mask
 from cnvlib.calls import directions
 from cnvlib.errors import InputError
 from cnvlib.segments.intervals import Line, on_line, pairs_of, union
+from cnvlib.segments.tables import common_build, species_of, tidy_calls
 
 Rule = Literal["reciprocal", "either"]
 
 
 def _on_line(*tables: pd.DataFrame) -> list[Line]:
     """Return each table's calls on one axis, with a part for each sample, chromosome and kind."""
-    for table in tables:
-        require_columns(table, ["sample", "chrom", "start", "end", "copy_number"], "calls")
-    return on_line(*(table.assign(chrom=_group(table)) for table in tables))
+    species = next(filter(None, map(species_of, tables)), None)
+    tidy = [tidy_calls(table, species) for table in tables]
+    common_build(**{f"table {k}": t.attrs.get("build") for k, t in enumerate(tidy, start=1)})
+    return on_line(*(table.assign(chrom=_group(table)) for table in tidy))
 
 
 def _group(calls: pd.DataFrame) -> pd.Series:
     kind = np.where(directions(calls) < 0, "-", "+")
-    return calls["sample"].astype(str) + "\t" + calls["chrom"].astype(str) + kind
+    return calls["sample"] + "\t" + calls["chrom"] + kind
 
 
 def matches(

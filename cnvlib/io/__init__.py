@@ -9,6 +9,10 @@ from cnvlib.io.annotations.gc import with_gc
 from cnvlib.io.annotations.markers import read_markers
 from cnvlib.io.annotations.sheets import read_pedigree, read_samples
 from cnvlib.io.hmm_file import read_hmm, write_hmm
+from cnvlib.io.illumina.clusters import read_clusters
+from cnvlib.io.illumina.gtc import read_gtc
+from cnvlib.io.illumina.idat import read_idat
+from cnvlib.io.illumina.manifest import read_manifest
 from cnvlib.io.intervals.bed import read_regions, write_bed
 from cnvlib.io.intervals.genes import read_genes
 from cnvlib.io.intervals.plink import write_dosages, write_plink_cnv
@@ -26,9 +30,13 @@ __all__ = [
     "read_cdf",
     "read_cel",
     "read_cel_grid",
+    "read_clusters",
     "read_design",
     "read_genes",
+    "read_gtc",
     "read_hmm",
+    "read_idat",
+    "read_manifest",
     "read_markers",
     "read_pedigree",
     "read_probe_tab",

@@ -1,4 +1,4 @@
-"""What a call hits: genes, exons, landmarks and known recurrent CNVs."""
+"""What a call hits: genes, exons, bands, landmarks and known CNVs; and how common it is."""
 
 from collections.abc import Callable
 
@@ -9,19 +9,15 @@ import pyarrow.compute as pc
 from pandas.api.extensions import ExtensionArray
 
 from cnvlib._core.ranges import Integers
-from cnvlib._core.tables import require_columns
 from cnvlib._core.tiles import Mask
 from cnvlib.calls import directions
-from cnvlib.errors import InputError, some
-from cnvlib.segments import intervals, landmarks
-from cnvlib.segments.coordinates import CHROMOSOMES
+from cnvlib.errors import InputError
+from cnvlib.segments import frequency, intervals, landmarks, tables
+from cnvlib.segments.cohort import Cohort, Samples
 from cnvlib.segments.intervals import Line
-from cnvlib.segments.tables import common_build, require_share, tidy_intervals
 
 PairTest = Callable[[Integers, Integers, Integers], Mask]
-_DIRECTION_COLUMNS = ("kind", "cnv", "type", "svtype")
-_DIRECTION_WORDS = dict.fromkeys(("loss", "del", "deletion"), -1)
-_DIRECTION_WORDS |= dict.fromkeys(("gain", "dup", "duplication"), 1)
+_ISCN_BUILDS = {"hg18": "NCBI36", "hg19": "GRCh37", "hg38": "GRCh38", "hs1": "T2T-CHM13v2.0"}
 
 
 def annotate(
@@ -30,58 +26,136 @@ def annotate(
     genes: pd.DataFrame | None = None,
     recurrent: pd.DataFrame | None = None,
     build: str | None = None,
+    bands: pd.DataFrame | None = None,
+    samples: Samples | None = None,
+    frequencies: pd.DataFrame | None = None,
     min_overlap: float = 0.5,
 ) -> pd.DataFrame:
-    """Return calls, or any intervals, with columns that name what they hit, joined by commas.
+    """Return calls, or any intervals, with what they hit and how common they are.
 
-    `genes` (chrom, start, end, name, and perhaps feature, as from `io.read_genes`) adds `genes` and
-    `n_genes`; if it has exons, also `exonic_genes`, those of which an exon is hit.
+    Parameters
+    ----------
+    calls : DataFrame
+        `chrom`, `start` and `end`; for `samples`, also `sample` and `copy_number`.
+    genes : DataFrame, optional
+        `chrom`, `start`, `end`, `name` and perhaps `feature`, as from `cnvlib.io.read_genes`.
+    recurrent : DataFrame, optional
+        Known CNVs: `chrom`, `start`, `end` and `name`. If a column `kind`, `CNV`, `type` or
+        `svtype` says loss or gain (DEL or DUP), the direction must agree. See also `syndromes`.
+    build : str, optional
+        The genome build, if none of the tables records it.
+    bands : DataFrame, optional
+        Cytobands, as from `cnvlib.io.read_bands`. Those of hg19, hg38 and T2T are built in.
+    samples : ArrayData, DataFrame or list of str, optional
+        The whole cohort, with the samples that have no call.
+    frequencies : DataFrame, optional
+        An outside table, as from `cnvlib.io.read_frequencies`.
+    min_overlap : float
+        The share of a `recurrent` CNV that a call must cover.
 
-    `recurrent` (chrom, start, end, name) adds `recurrent`: the known CNVs of which a call covers at
-    least `min_overlap`. If a column `kind`, `CNV`, `type` or `svtype` says loss or gain (DEL or
-    DUP), the direction must agree too.
+    Returns
+    -------
+    DataFrame
+        The calls, with the columns that the arguments allow. Names are joined by commas.
 
-    `build`, or the build that any of the tables records, adds `landmarks`: see `masks`.
+        `genes`, `n_genes`, `exonic_genes`
+            The genes that the call overlaps, and those of which it overlaps an exon.
+        `recurrent`
+            The known CNVs that it covers.
+        `landmarks`
+            The regions of `masks` that it overlaps.
+        `cytoband`, `iscn`
+            Its first and last band, and its name in the ISCN. The latter needs `copy_number`, or a
+            mosaic event's `kind` and `fraction`.
+        `n_carriers`, `frequency`
+            The samples that passed quality control and have the same CNV: one in its direction,
+            with a reciprocal overlap of at least half.
+        `population_frequency`
+            The highest frequency of the same CNV in the outside table, or 0.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> from cnvlib import segments
+    >>> calls = pd.DataFrame(
+    ...     {"chrom": ["22"], "start": 19_037_331, "end": 21_466_726, "copy_number": 1}
+    ... )
+    >>> segments.annotate(calls, build="hg19")["iscn"][0]
+    'arr[GRCh37] 22q11.21(19037332_21466726)x1'
     """
-    require_share(min_overlap=min_overlap)
-    given = {"calls": calls, "genes": genes, "recurrent CNVs": recurrent}
-    species = getattr(calls, "attrs", {}).get("species")
-    tables = {
-        what: tidy_intervals(table, what, species)
-        for what, table in given.items()
-        if table is not None
+    tables.require_share(min_overlap=min_overlap)
+    cohort = None if samples is None else Cohort.of(calls, samples)
+    given = {
+        "calls": calls if cohort is None else cohort.calls,
+        "genes": genes,
+        "recurrent CNVs": recurrent,
+        "bands": bands,
+        "frequencies": frequencies,
     }
-    known = common_build(given=build, **{w: t.attrs.get("build") for w, t in tables.items()})
-    calls = tables["calls"]
+    tidy, build = landmarks.on_one_genome(given, build)
+    calls = tidy["calls"]
     columns: dict[str, object] = {}
     if genes is not None:
-        columns |= _genes(calls, _named(tables["genes"], calls, "genes"))
+        columns |= _genes(calls, tables.named_intervals(tidy["genes"], calls, "genes"))
     if recurrent is not None:
-        listed = _named(tables["recurrent CNVs"], calls, "recurrent CNVs")
+        listed = tables.named_intervals(tidy["recurrent CNVs"], calls, "recurrent CNVs")
         columns["recurrent"] = _recurrent(calls, listed, min_overlap)
-    if known is not None and (known in CHROMOSOMES or not columns):
-        masks = landmarks.masks(known)
-        for what, table in tables.items():
-            landmarks.require_fit(table, known, what)
-        line, marked = intervals.on_line(calls, masks)
-        columns["landmarks"], _ = _hits(line, marked, masks["name"])
+    if build in landmarks.BUILDS:
+        masks = landmarks.masks(build)
+        columns["landmarks"], _ = _hits(*intervals.on_line(calls, masks), masks["name"])
+    if bands is not None:
+        columns |= _bands(calls, tables.named_intervals(tidy["bands"], calls, "bands"), build)
+    elif build in landmarks.BAND_BUILDS:
+        columns |= _bands(calls, landmarks.cytobands(build), build)
+    if cohort is not None:
+        columns |= frequency.in_cohort(cohort)
+    if frequencies is not None:
+        columns["population_frequency"] = frequency.in_population(calls, tidy["frequencies"])
     if not columns:
-        raise InputError("There is nothing to annotate with: give genes, recurrent or build.")
+        raise InputError(
+            "There is nothing to annotate with: give genes, recurrent, bands, samples, "
+            f"frequencies, or a build among {', '.join(landmarks.BUILDS)}."
+        )
     return calls.assign(**columns)
 
 
-def _named(table: pd.DataFrame, calls: pd.DataFrame, what: str) -> pd.DataFrame:
-    require_columns(table, ["name"], what)
-    if (blank := table["name"].isna().to_numpy()).any():
-        raise InputError(f"The {what}, row {blank.argmax() + 1}: the name is missing.")
-    found = table["chrom"].unique()
-    accessions = len(found) and not any(chrom.isdecimal() or len(chrom) <= 2 for chrom in found)
-    if accessions and len(calls) and not calls["chrom"].isin(found).any():
-        raise InputError(
-            f"The {what} are on {some(found)}, and the calls on "
-            f"{some(calls['chrom'].unique())}. Give the chromosomes the same names."
-        )
-    return table.assign(name=table["name"].astype(str))
+def _bands(calls: pd.DataFrame, bands: pd.DataFrame, build: str | None) -> dict[str, object]:
+    """Return `cytoband`, and `iscn` where copies are known; both are missing outside the bands."""
+    line, known = intervals.on_line(calls, bands)
+    order = np.argsort(known.start)
+    known = known.take(order)
+    names = bands["name"].str.replace(r"^(?:chr)?\w+?(?=[pq]\d)", "", regex=True).array.take(order)
+    first = np.searchsorted(known.end, line.start, "right")
+    last = np.searchsorted(known.start, line.end, "left") - 1
+    first_name, last_name = (
+        pd.Series(names.take(np.where(last >= first, row, -1), allow_fill=True))
+        for row in (first, last)
+    )
+    calls = calls.reset_index(drop=True)
+    band = calls["chrom"] + first_name + last_name.where(last > first, "")
+    if (state := _iscn_states(calls)) is None:
+        return {"cytoband": band.array}
+    assembly = f"[{_ISCN_BUILDS.get(build, build)}]" if build else ""
+    bases = (calls["start"] + 1).astype(str) + "_" + calls["end"].astype(str)
+    iscn = f"arr{assembly} " + band + "(" + bases + ")" + state
+    return {"cytoband": band.array, "iscn": iscn.array}
+
+
+def _iscn_states(events: pd.DataFrame) -> pd.Series | None:
+    """Return what follows the coordinates: "x1", "x2 hmz" if copy-neutral, "x3[0.4]" if mosaic."""
+    if "copy_number" in events:
+        copies, neutral = events["copy_number"], pd.Series(directions(events) == 0)
+    elif "kind" in events and "fraction" in events:
+        copies = events["kind"].astype(str).map({"loss": 1, "neutral": 2, "gain": 3})
+        neutral = copies == 2
+    else:
+        return None
+    state = "x" + copies.astype("Int64").astype(str)
+    state = state.mask(neutral, state + " hmz")
+    if "fraction" not in events:
+        return state
+    cells = events["fraction"].astype(float).round(2)
+    return state.mask(cells < 1, state + "[" + cells.astype(str) + "]")
 
 
 def _genes(calls: pd.DataFrame, genes: pd.DataFrame) -> dict[str, object]:
@@ -109,20 +183,16 @@ def _genes(calls: pd.DataFrame, genes: pd.DataFrame) -> dict[str, object]:
     return columns
 
 
-def _recurrent(calls: pd.DataFrame, listed: pd.DataFrame, least: float) -> ExtensionArray:
+def _recurrent(calls: pd.DataFrame, listed: pd.DataFrame, min_overlap: float) -> ExtensionArray:
     line, known = intervals.on_line(calls, listed)
-    theirs_go = np.zeros(len(listed))
-    for column in listed:
-        if str(column).lower() in _DIRECTION_COLUMNS:
-            words = listed[column].astype(str).str.strip().str.lower().map(_DIRECTION_WORDS)
-            theirs_go = np.where(words.isna(), theirs_go, words)
-    ours_go = directions(calls) if "copy_number" in calls else None
+    wanted = tables.listed_directions(listed)
+    direction = directions(calls) if "copy_number" in calls else None
 
     def matches(ours: Integers, theirs: Integers, shared: Integers) -> Mask:
-        enough = shared >= least * known.length[theirs]
-        if ours_go is None:
+        enough = shared >= min_overlap * known.length[theirs]
+        if direction is None:
             return enough
-        return enough & ((theirs_go[theirs] == 0) | (theirs_go[theirs] == ours_go[ours]))
+        return enough & ((wanted[theirs] == 0) | (wanted[theirs] == direction[ours]))
 
     return _hits(line, known, listed["name"], matches)[0]
 

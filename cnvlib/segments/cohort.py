@@ -1,42 +1,167 @@
 """The regions in which a cohort's calls recur, and each sample's copies of them."""
 
 from collections.abc import Iterable
-from typing import TypeAlias
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self, TypeAlias
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from cnvlib import genome
+from cnvlib._core import chips
 from cnvlib._core.data import ArrayData
 from cnvlib._core.ranges import Integers
 from cnvlib._core.tables import tidy_samples
-from cnvlib.calls import directions, place_names
+from cnvlib._core.tiles import Doubles, Floats, Mask
+from cnvlib.calls import directions, marker_ranges, place_names, pseudoautosomal
 from cnvlib.errors import InputError, some
 from cnvlib.segments import intervals
 from cnvlib.segments.intervals import STRIDE
-from cnvlib.segments.tables import as_regions, common_build, require_share, tidy_calls
+from cnvlib.segments.tables import (
+    as_regions,
+    common_build,
+    passed,
+    require_share,
+    species_of,
+    tidy_calls,
+)
 
 Samples: TypeAlias = ArrayData | pd.DataFrame | Iterable[str]
+NOT_ASSAYED = -1
 MAX_CELLS = 2**30
 MIN_RECIPROCAL = 0.1  # below it, the search around each region grows without bound
+
+
+@dataclass(frozen=True, eq=False)
+class Cohort:
+    """Tidy calls, the table of all samples, each call's row in it, and the data if it was given."""
+
+    calls: pd.DataFrame
+    sheet: pd.DataFrame
+    sample: Integers
+    data: ArrayData | None
+
+    @classmethod
+    def of(cls, calls: pd.DataFrame, samples: Samples) -> Self:
+        """Match calls by name to data, a table of samples or a list of names."""
+        data = samples if isinstance(samples, ArrayData) else None
+        if data is not None:
+            calls, sheet = tidy_calls(calls, data.species), data.samples
+            build = common_build(calls=calls.attrs.get("build"), data=data.build)
+            calls.attrs |= {"build": build, "species": data.species}
+        elif isinstance(samples, Iterable) and not isinstance(samples, str):
+            named = samples if isinstance(samples, pd.DataFrame) else {"sample": list(samples)}
+            calls, sheet = tidy_calls(calls), pd.DataFrame(named)
+            sheet = tidy_samples(sheet) if len(sheet) else pd.DataFrame(index=pd.Index([], object))
+        else:
+            raise InputError(f"samples must be data, a table or a list of names, not {samples!r}.")
+        codes, names = pd.factorize(calls["sample"])
+        rows = sheet.index.get_indexer(names)
+        if (rows < 0).any():
+            raise InputError(
+                f"The calls of {some(names[rows < 0])} belong to none of the samples. "
+                "Add these samples, or leave their calls out."
+            )
+        return cls(calls, sheet, rows[codes].astype(np.int64), data)
+
+    @cached_property
+    def passing(self) -> Mask:
+        """Which samples passed quality control: by the samples' verdict, or else the calls'."""
+        if "passed" in self.sheet:
+            return passed(self.sheet)
+        return ~np.isin(np.arange(len(self.sheet)), self.sample[~passed(self.calls)])
+
+    @property
+    def counted(self) -> Mask:
+        """Which calls are of samples that passed."""
+        return self.passing[self.sample]
+
+    def ploidies(self, regions: pd.DataFrame) -> tuple[Floats, Integers]:
+        """Return expected copies as sample x kind of region, and each region's column.
+
+        They are NaN on a sex chromosome where the sex is unknown, and `NOT_ASSAYED` where a study
+        has several chips and the sample's has no marker in the region.
+        """
+        species = species_of(self.calls) or "human"
+        sex = genome.name_sexes(self.sheet.reindex(columns=["sex"])["sex"])
+        build = self.calls.attrs.get("build") or regions.attrs.get("build")
+        paired = pseudoautosomal(regions, build, self.data)
+        blind = self._blind_chips(regions)
+        kinds = pd.DataFrame(dict(enumerate(blind.values())), index=regions.index).assign(
+            chrom=regions["chrom"].mask(paired, genome.PSEUDOAUTOSOMAL).array
+        )
+        codes = kinds.groupby(list(kinds), sort=False).ngroup().to_numpy()
+        examples = np.unique(codes, return_index=True)[1]
+        table = np.empty((len(sex), len(examples)), np.float32)
+        for column, example in zip(table.T, examples, strict=True):
+            chrom = kinds["chrom"].iloc[example]
+            column[:] = genome.ploidy(chrom, sex, species)
+            if chrom in (genome.SPECIES[species].shared, genome.SPECIES[species].limited):
+                column[pd.isna(sex)] = np.nan
+            for chip in (chip for chip in blind if blind[chip][example]):
+                column[self.sheet["chip"] == chip] = NOT_ASSAYED
+        return table, codes
+
+    def _blind_chips(self, regions: pd.DataFrame) -> dict[str, Mask]:
+        """Return for each of several chips the regions in which it has no marker."""
+        if self.data is None or not (names := chips.names(self.data)):
+            return {}
+        first, stop = marker_ranges(self.data, regions)
+        before = {chip: np.r_[0, np.cumsum(chips.assayed(self.data, chip))] for chip in names}
+        return {chip: count[first] == count[stop] for chip, count in before.items()}
+
+    def share(self, carriers: NDArray[np.number], regions: pd.DataFrame) -> Doubles:
+        """Return carriers as a share of the samples that passed and could be carriers."""
+        table, codes = self.ploidies(regions)
+        eligible = (~(table[self.passing] <= 0)).sum(0)[codes]
+        # No sample is expected to have copies of MT, yet another program may call it.
+        return carriers / np.where(eligible > 0, eligible, max(self.passing.sum(), 1))
 
 
 def regions(calls: pd.DataFrame, samples: Samples, *, min_overlap: float = 0.5) -> pd.DataFrame:
     """Return the regions in which calls recur, in genome order. Each call counts in one.
 
-    A region is the commonest interval among calls not yet counted, and takes those with which its
-    reciprocal overlap is at least `min_overlap`. So a long call never joins the loci under it, and
-    regions may nest. With ``min_overlap=0`` regions are instead the unions of overlapping calls.
+    A region is the commonest interval among calls not yet counted, and takes those that overlap it
+    enough. So a long call never joins the loci under it, and regions may nest. Samples that failed
+    quality control are left out.
 
-    `samples` is the whole cohort, with those that have no call: data, a table of samples, or names.
-    The columns are `chrom`, `start`, `end`, `name`, `kind` ("loss", "gain", "both" or "neutral"),
-    the carriers `n_loss`, `n_gain` and `n_carriers`, and their share of the cohort as
-    `loss_frequency`, `gain_frequency` and `frequency`.
+    Parameters
+    ----------
+    calls : DataFrame
+        `sample`, `chrom`, `start`, `end` and `copy_number`.
+    samples : ArrayData, DataFrame or list of str
+        The whole cohort, with the samples that have no call.
+    min_overlap : float
+        The reciprocal overlap that a call needs. With 0, regions are the unions of overlapping
+        calls.
+
+    Returns
+    -------
+    DataFrame
+        `chrom`, `start`, `end`, `name`, `kind` ("loss", "gain", "both" or "neutral"), the carriers
+        `n_loss`, `n_gain` and `n_carriers`, and their share as `loss_frequency`,
+        `gain_frequency` and `frequency`. The share is of the samples that have the chromosome and,
+        with several chips, a marker in the region.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> from cnvlib import segments
+    >>> calls = pd.DataFrame(
+    ...     {"sample": ["ann", "bob"], "chrom": "3", "start": 100, "end": 900, "copy_number": 1}
+    ... )
+    >>> segments.regions(calls, ["ann", "bob", "cy", "di"])[["name", "kind", "frequency"]]
+            name  kind  frequency
+    0  3:101-900  loss        0.5
     """
     require_share(min_overlap=min_overlap)
     if 0 < min_overlap < MIN_RECIPROCAL:
         raise InputError(f"min_overlap must be 0, or from {MIN_RECIPROCAL} to 1.")
-    calls, sheet, sample = _with_samples(calls, samples)
+    cohort = Cohort.of(calls, samples)
+    calls, sample = cohort.calls[cohort.counted], cohort.sample[cohort.counted]
+    n_samples = len(cohort.sheet)
     chroms = pd.Index(sorted(calls["chrom"].unique(), key=genome.chromosome_key), dtype=str)
     bounds = calls["start"].to_numpy(), calls["end"].to_numpy()
     line = intervals.in_groups(chroms.get_indexer(calls["chrom"]), *bounds)
@@ -50,9 +175,9 @@ def regions(calls: pd.DataFrame, samples: Samples, *, min_overlap: float = 0.5) 
             "end": spans.end % STRIDE,
         }
     )
-    pairs, direction = region * len(sheet) + sample, directions(calls)
+    pairs, direction = region * n_samples + sample, directions(calls)
     losses, gains, carriers = (
-        np.bincount(pd.unique(chosen) // len(sheet), minlength=len(found))
+        np.bincount(pd.unique(chosen) // n_samples, minlength=len(found))
         for chosen in (pairs[direction < 0], pairs[direction > 0], pairs)
     )
     kinds = pd.array(["neutral", "loss", "gain", "both"], dtype=str)
@@ -62,9 +187,9 @@ def regions(calls: pd.DataFrame, samples: Samples, *, min_overlap: float = 0.5) 
         n_loss=losses,
         n_gain=gains,
         n_carriers=carriers,
-        loss_frequency=losses / len(sheet),
-        gain_frequency=gains / len(sheet),
-        frequency=carriers / len(sheet),
+        loss_frequency=cohort.share(losses, found),
+        gain_frequency=cohort.share(gains, found),
+        frequency=cohort.share(carriers, found),
     )
     found.attrs = calls.attrs
     return found
@@ -75,21 +200,38 @@ def copy_numbers(
 ) -> pd.DataFrame:
     """Return each sample's (row's) copies of each region (column), according to the calls.
 
-    The call that covers most of a region decides, if it covers at least `min_overlap` of it. Other
-    samples have their ploidy, which on a sex chromosome is missing unless `samples` gives the sex.
-    `genotype` asks the signal instead.
+    The call that covers most of a region decides. `genotype` asks the signal instead.
+
+    Parameters
+    ----------
+    calls : DataFrame
+        `sample`, `chrom`, `start`, `end` and `copy_number`.
+    regions : DataFrame or str
+        `chrom`, `start`, `end` and perhaps `name`; or one region, such as ``"chr3:3.9M-4.1M"``.
+    samples : ArrayData, DataFrame or list of str
+        The whole cohort, with the samples that have no call.
+    min_overlap : float
+        The share of a region that a call must cover.
+
+    Returns
+    -------
+    DataFrame
+        Samples by regions. A sample without a call has its ploidy, which on a sex chromosome is
+        missing unless `samples` gives the sex. It is missing too where its chip, among several,
+        has no marker.
     """
     require_share(min_overlap=min_overlap)
-    calls, sheet, sample = _with_samples(calls, samples)
-    species = calls.attrs.get("species", "human")
-    regions = as_regions(regions, species)
-    build = common_build(calls=calls.attrs.get("build"), regions=regions.attrs.get("build"))
+    cohort = Cohort.of(calls, samples)
+    calls, sheet, sample = cohort.calls, cohort.sheet, cohort.sample
+    regions = as_regions(regions, species_of(calls))
+    common_build(calls=calls.attrs.get("build"), regions=regions.attrs.get("build"))
     if len(sheet) * len(regions) > MAX_CELLS:
         raise InputError(
             f"{len(sheet):,} samples by {len(regions):,} regions is over {MAX_CELLS:,} cells. "
             "Choose fewer regions, such as those above some frequency."
         )
-    matrix = _ploidies(regions, sheet, species, build)
+    table, codes = cohort.ploidies(regions)
+    matrix = np.where(table == NOT_ASSAYED, np.nan, table)[:, codes]
     spans, line = intervals.on_line(regions, calls)
     copies = calls["copy_number"].to_numpy()
     for _, region, call, shared in intervals.overlaps(spans, line):
@@ -106,44 +248,3 @@ def region_names(regions: pd.DataFrame) -> pd.Series:
     if "name" in regions and regions["name"].notna().all():
         return regions["name"]
     return place_names(regions)
-
-
-def _with_samples(
-    calls: pd.DataFrame, samples: Samples
-) -> tuple[pd.DataFrame, pd.DataFrame, Integers]:
-    """Return tidy calls, the table of samples, and each call's row in it."""
-    if isinstance(samples, ArrayData):
-        calls, sheet = tidy_calls(calls, samples.species), samples.samples
-        build = common_build(calls=calls.attrs.get("build"), data=samples.build)
-        calls.attrs |= {"build": build, "species": samples.species}
-    elif isinstance(samples, Iterable) and not isinstance(samples, str):
-        named = samples if isinstance(samples, pd.DataFrame) else {"sample": list(samples)}
-        calls, sheet = tidy_calls(calls), tidy_samples(pd.DataFrame(named))
-    else:
-        raise InputError(f"samples must be data, a table or a list of names, not {samples!r}.")
-    codes, names = pd.factorize(calls["sample"])
-    rows = sheet.index.get_indexer(names)
-    if (rows < 0).any():
-        raise InputError(
-            f"The calls of {some(names[rows < 0])} belong to none of the samples. "
-            "Add these samples, or leave their calls out."
-        )
-    return calls, sheet, rows[codes].astype(np.int64)
-
-
-def _ploidies(
-    regions: pd.DataFrame, sheet: pd.DataFrame, species: str, build: str | None
-) -> np.ndarray:
-    sex = genome.name_sexes(sheet["sex"] if "sex" in sheet else np.full(len(sheet), None))
-    chrom, middle = regions["chrom"].to_numpy(object), (regions["start"] + regions["end"]) // 2
-    if build in genome.PSEUDOAUTOSOMAL_X:
-        paired = genome.in_pseudoautosomal(chrom, middle, build)
-        chrom = np.where(paired, genome.PSEUDOAUTOSOMAL, chrom)
-    codes, names = pd.factorize(chrom)
-    table = np.empty((len(sheet), len(names)), np.float32)
-    kind = genome.SPECIES[species]
-    for column, name in zip(table.T, names, strict=True):
-        column[:] = genome.ploidy(name, sex, species)
-        if name in (kind.shared, kind.limited):
-            column[pd.isna(sex)] = np.nan
-    return table[:, codes]

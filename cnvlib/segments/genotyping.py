@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from cnvlib._core.data import ArrayData
 from cnvlib._core.tiles import Doubles, Floats
-from cnvlib.calls import chromosome_bounds, marker_ranges, ploidy_at
+from cnvlib.calls import chromosome_bounds, marker_ranges, own_markers_before, ploidy_at
 from cnvlib.errors import InputError
 from cnvlib.segments import evidence
 from cnvlib.segments.cohort import region_names
@@ -65,11 +65,14 @@ def genotype(
     ploidy = ploidy_at(data, sample, np.minimum(first, starts).astype(np.intp)[region])
     seen = (likelihood < 1).any(0).ravel()
     posterior = _by_ploidy(likelihood, np.where(seen, ploidy, -1)).reshape(n_copies, -1)
+    names = pd.Series(data.values("sample"), dtype=str)
+    by_sample = np.stack([first[region], stop[region]]).reshape(2, len(regions), data.n_samples)
+    own_first, own_stop = own_markers_before(data, names, by_sample)
     return pd.DataFrame(
         {
             "region": region_names(regions).array.take(region),
-            "sample": pd.array(data.values("sample"), dtype=str).take(sample),
-            "n_markers": (stop - first)[region],
+            "sample": names.array.take(sample),
+            "n_markers": (own_stop - own_first).ravel(),
             "ploidy": pd.Series(ploidy, dtype="Int64").where((stop > first)[region]),
             "copy_number": pd.Series(posterior.argmax(0), dtype="Int64").where(seen),
             "probability": posterior.max(0),

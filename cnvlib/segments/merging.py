@@ -7,7 +7,7 @@ from cnvlib import genome
 from cnvlib._core.data import ArrayData
 from cnvlib._core.ranges import Integers
 from cnvlib._core.tiles import Mask
-from cnvlib.calls import directions, marker_ranges
+from cnvlib.calls import count_markers, directions, marker_ranges, own_markers_before
 from cnvlib.segments.tables import common_build, require_share, tidy_calls
 
 _COMBINED = {
@@ -15,6 +15,7 @@ _COMBINED = {
     "end": "max",
     "n_markers": "sum",
     "n_fragments": "sum",
+    "min_copy_number": "min",
     "confidence": "sum",
     "probability": "max",
 }
@@ -30,34 +31,75 @@ def merge(
 ) -> pd.DataFrame:
     """Join a sample's neighbouring calls across small gaps.
 
-    Neighbours join if no gap exceeds `max_gap` bases, and the gaps together are at most
-    `max_gap_share` of the result: in markers if `data` is given, else in bases. They must have the
-    same copy number or, with ``same_copy_number=False``, the same direction; the longest then
-    gives the copy number. Nothing joins across a call of another sort.
+    Nothing joins across a call of another sort. A stretch of no copies inside a deletion of one
+    is part of it.
 
-    The result is ordered by sample and position, and has `n_fragments`. `confidence` adds up, and
-    `probability` is the highest. `n_markers` adds up, and with `data` includes those in the gaps.
-    Any other column keeps the value on which the fragments agree, or else is missing.
+    Parameters
+    ----------
+    calls : DataFrame
+        `sample`, `chrom`, `start`, `end` and `copy_number`.
+    data : ArrayData, optional
+        With it, `max_gap_share` is counted in markers and not in bases.
+    max_gap_share : float
+        The share of a merged call that its gaps may make up.
+    max_gap : int
+        The longest gap, in bases.
+    same_copy_number : bool
+        If False, calls in the same direction join whatever their copy numbers.
+
+    Returns
+    -------
+    DataFrame
+        The calls by sample and position, with `n_fragments` and `min_copy_number`, the lowest among
+        the fragments. `copy_number` is that of most bases. `confidence` adds up, and `probability`
+        is the highest. `n_markers` adds up, and with `data` includes those in the gaps. Any other
+        column keeps the value on which the fragments agree, or else is missing.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> from cnvlib import segments
+    >>> calls = pd.DataFrame(
+    ...     {"start": [0, 410, 510], "end": [400, 500, 900], "copy_number": [1, 0, 1]}
+    ... ).assign(sample="ann", chrom="3")
+    >>> segments.merge(calls)[["start", "end", "copy_number", "min_copy_number"]]
+       start  end  copy_number  min_copy_number
+    0      0  900            1                0
     """
     require_share(max_gap_share=max_gap_share)
     calls = tidy_calls(calls, data.species if data else None)
     common_build(calls=calls.attrs.get("build"), data=data.build if data else None)
     calls, group = _by_sample_and_chromosome(calls)
     start, end = calls["start"].to_numpy(), calls["end"].to_numpy()
-    sort = directions(calls) + (3 * calls["copy_number"].to_numpy() if same_copy_number else 0)
     furthest_end = pd.Series(end).groupby(group).cummax().to_numpy()
-    joinable = np.zeros(len(calls), bool)
-    joinable[1:] = (np.diff(group) == 0) & (np.diff(sort) == 0)
+    joinable = _as_previous(group) & _as_previous(directions(calls))
     joinable[1:] &= start[1:] - furthest_end[:-1] <= max_gap
-    left, right = marker_ranges(data, calls) if data else (start, end)
-    if "n_fragments" not in calls:
-        calls["n_fragments"] = 1
-    leads = _leading(left, right, joinable, max_gap_share)
-    merged = _combine(calls, leads)
+    if "ploidy" in calls:
+        joinable &= _as_previous(pd.factorize(calls["ploidy"])[0])
+    if same_copy_number:
+        joinable &= _as_previous(_enclosing_copies(calls, joinable))
     if data:
-        first, stop = marker_ranges(data, merged)
-        merged["n_markers"] = stop - first
+        start, end = own_markers_before(data, calls["sample"], marker_ranges(data, calls))
+    fresh = {"n_fragments": 1, "min_copy_number": calls["copy_number"]}
+    calls = calls.assign(**{name: fill for name, fill in fresh.items() if name not in calls})
+    merged = _combine(calls, _leading(start, end, joinable, max_gap_share))
+    if data:
+        merged["n_markers"] = count_markers(data, merged)
     return merged
+
+
+def _as_previous(values: np.ndarray) -> Mask:
+    """Tell which values equal the one before."""
+    return np.r_[False, values[1:] == values[:-1]][: len(values)]
+
+
+def _enclosing_copies(calls: pd.DataFrame, joinable: Mask) -> Integers:
+    """Return copy numbers, with 1 for the stretches of no copies inside a deletion of one."""
+    copies, chain = calls["copy_number"].to_numpy(), np.cumsum(~joinable)
+    # A chain's last deletion of one copy may follow the stretch or, from another program, span it.
+    end = calls["end"].where(copies == 1).groupby(chain)
+    nested = (copies == 0) & end.ffill().notna() & (calls["end"] <= end.transform("max"))
+    return np.where(nested, 1, copies)
 
 
 def _by_sample_and_chromosome(calls: pd.DataFrame) -> tuple[pd.DataFrame, Integers]:
@@ -67,7 +109,7 @@ def _by_sample_and_chromosome(calls: pd.DataFrame) -> tuple[pd.DataFrame, Intege
         calls["chrom"], sorted(calls["chrom"].unique(), key=genome.chromosome_key)
     )
     group = sample * len(chrom.categories) + chrom.codes
-    order = np.lexsort((calls["start"].to_numpy(), group))
+    order = np.lexsort((-calls["end"].to_numpy(), calls["start"].to_numpy(), group))
     return calls.take(order).reset_index(drop=True), group[order]
 
 
@@ -101,8 +143,9 @@ def _combine(calls: pd.DataFrame, leads: Mask) -> pd.DataFrame:
     if leads.all():
         return merged
     groups = calls.groupby(group, sort=False)
+    bases = (calls["end"] - calls["start"]).groupby([group, calls["copy_number"]]).transform("sum")
     deciding = {
-        "copy_number": (calls["end"] - calls["start"]).groupby(group).idxmax().to_numpy(),
+        "copy_number": bases.groupby(group).idxmax().to_numpy(),
         "first_marker": firsts,
         "last_marker": groups["end"].idxmax().to_numpy(),
     }

@@ -7,9 +7,17 @@ from numpy.typing import NDArray
 from cnvlib import genome
 from cnvlib._core.data import ArrayData
 from cnvlib._core.tables import require_columns
+from cnvlib._core.tiles import Mask
 from cnvlib.calls import marker_ranges
 from cnvlib.errors import InputError, some
 from cnvlib.genome import MAX_POSITION
+
+SIGNS = {"loss": -1, "gain": 1}
+# Headings of a list's direction, and what stands under them, in lower case.
+DIRECTION_COLUMNS = ("kind", "cnv", "type", "svtype", "cnv_type", "direction", "variantsubtype")
+DIRECTION_WORDS = dict.fromkeys(("loss", "del", "deletion"), -1)
+DIRECTION_WORDS |= dict.fromkeys(("gain", "dup", "duplication"), 1)
+_EITHER_DIRECTION = ("", "both", "any", "cnv", "gain+loss", "del/dup", "loss/gain")
 
 
 def tidy_intervals(frame: pd.DataFrame, what: str, species: str | None = None) -> pd.DataFrame:
@@ -19,16 +27,36 @@ def tidy_intervals(frame: pd.DataFrame, what: str, species: str | None = None) -
             f"The {what} must be a DataFrame, not {type(frame).__name__}; cnvlib.io reads files."
         )
     require_columns(frame, ["chrom", "start", "end"], what)
-    codes, labels = pd.factorize(frame["chrom"], use_na_sentinel=False)
-    names, _ = genome.name_chromosomes(labels, species or frame.attrs.get("species"))
     start, end = (_whole(frame, column, what) for column in ("start", "end"))
+    codes, labels = pd.factorize(frame["chrom"], use_na_sentinel=False)
+    last = np.zeros(len(labels), np.int64)
+    np.maximum.at(last, codes, start + 1)
+    species = species or species_of(frame)
+    names, found = genome.name_chromosomes(labels, species, last)
     if (backwards := end <= start).any():
         row = backwards.argmax()
         raise InputError(
             f"The {what}, row {row + 1}: the end {end[row]} is not past the start {start[row]}. "
             "Intervals are 0-based and half-open: subtract 1 from 1-based starts."
         )
-    return frame.assign(chrom=pd.array(names, dtype=str).take(codes), start=start, end=end)
+    tidy = frame.assign(chrom=pd.array(names, dtype=str).take(codes), start=start, end=end)
+    if species is None and found != "human":
+        # Without its prefix, an animal's "chr23" would next be taken for PLINK's code of X.
+        tidy.attrs["species"] = found
+    return tidy
+
+
+def species_of(table: pd.DataFrame, build: str | None = None) -> str | None:
+    """Return the species that a table records, or that its build or the given one implies."""
+    attrs = getattr(table, "attrs", {})
+    if attrs.get("species") in (None, "other") and is_human(build or attrs.get("build")):
+        return "human"
+    return attrs.get("species")
+
+
+def is_human(build: str | None) -> bool:
+    """Tell whether a build is one of the known human ones."""
+    return genome.name_build(build) in genome.CHROMOSOME_LENGTHS
 
 
 def tidy_calls(calls: pd.DataFrame, species: str | None = None) -> pd.DataFrame:
@@ -57,6 +85,50 @@ def as_regions(regions: pd.DataFrame | str, species: str | None = None) -> pd.Da
         bounds = genome.parse_region(regions, species or "human")
         return pd.DataFrame([bounds], columns=["chrom", "start", "end"])
     return tidy_intervals(regions, "regions", species)
+
+
+def named_intervals(table: pd.DataFrame, calls: pd.DataFrame, what: str) -> pd.DataFrame:
+    """Return a tidy table with its `name` as text; refuse one that cannot meet the calls."""
+    require_columns(table, ["name"], what)
+    if (blank := table["name"].isna().to_numpy()).any():
+        raise InputError(f"The {what}, row {blank.argmax() + 1}: the name is missing.")
+    found = table["chrom"].unique()
+    accessions = len(found) and not any(chrom.isdecimal() or len(chrom) <= 2 for chrom in found)
+    if accessions and len(calls) and not calls["chrom"].isin(found).any():
+        raise InputError(
+            f"The {what} are on {some(found)}, and the calls on "
+            f"{some(calls['chrom'].unique())}. Give the chromosomes the same names."
+        )
+    return table.assign(name=table["name"].astype(str))
+
+
+def listed_directions(table: pd.DataFrame) -> NDArray[np.int8]:
+    """Return -1 for each row of a user's list that says loss, 1 for gain, and 0 for the others."""
+    direction = np.zeros(len(table))
+    for words in _direction_words(table):
+        signs = words.map(DIRECTION_WORDS).to_numpy(float)
+        direction = np.where(np.isnan(signs), direction, signs)
+    return direction.astype(np.int8)
+
+
+def other_variants(table: pd.DataFrame) -> Mask:
+    """Tell which rows of a list are of a type that changes no copy number, such as inversions."""
+    other = np.zeros(len(table), bool)
+    for words in _direction_words(table):
+        other |= ~words.isin(_EITHER_DIRECTION).to_numpy()
+    return other & (listed_directions(table) == 0)
+
+
+def _direction_words(table: pd.DataFrame) -> list[pd.Series]:
+    columns = [column for name, column in table.items() if str(name).lower() in DIRECTION_COLUMNS]
+    return [column.astype(str).fillna("").str.strip(" <>").str.lower() for column in columns]
+
+
+def passed(table: pd.DataFrame) -> Mask:
+    """Tell which calls or samples did not fail quality control; without a verdict, none did."""
+    if "passed" not in table:
+        return np.ones(len(table), bool)
+    return ~table["passed"].isin([False, "False", "FALSE", "false"]).to_numpy()
 
 
 def _whole(frame: pd.DataFrame, column: str, what: str) -> NDArray[np.int64]:

@@ -5,7 +5,6 @@ import pytest
 
 from cnvlib import ArrayData, InputError, segments
 from cnvlib.segments import intervals
-from cnvlib.segments.coordinates import CHROMOSOMES
 
 COLUMNS = ["sample", "chrom", "start", "end", "copy_number"]
 
@@ -52,7 +51,7 @@ def test_merge_joins_small_gaps_and_combines_columns():
     before = calls.copy()
     merged = segments.merge(calls)
     assert spans(merged) == [(0, 200), (900, 1000), (1000, 1100)]
-    joined = ["a", "1", 0, 200, 1, 9, 3.0, 0.9, "a", "d", "p", 2]
+    joined = ["a", "1", 0, 200, 1, 9, 3.0, 0.9, "a", "d", "p", 2, 1]
     assert merged.drop(columns="note").iloc[0].tolist() == joined
     assert merged["note"].isna().tolist() == [True, False, False]
     assert merged["confidence"].isna().tolist() == [False, True, False]
@@ -61,8 +60,8 @@ def test_merge_joins_small_gaps_and_combines_columns():
 
 
 def test_merge_respects_copy_number_and_what_lies_between():
-    calls = table(("a", 1, 0, 100, 1), ("a", 1, 101, 104, 0), ("a", 1, 105, 200, 1))
-    assert len(segments.merge(calls)) == 3
+    calls = table(("a", 1, 0, 100, 1), ("a", 1, 101, 104, 0), ("a", 1, 105, 200, 0))
+    assert len(segments.merge(calls)) == 2
     loose = segments.merge(calls, same_copy_number=False)
     assert (spans(loose), loose["copy_number"].tolist()) == ([(0, 200)], [1])
     gain_between = calls.assign(copy_number=[1, 3, 1])
@@ -137,10 +136,10 @@ def test_no_calls_give_empty_tables():
     assert segments.annotate(random_calls(3, 0), genes=genes[:0])["n_genes"].tolist() == [0] * 3
 
 
-@pytest.mark.parametrize("build", CHROMOSOMES)
+@pytest.mark.parametrize("build", segments.BUILDS)
 def test_masks_cover_every_chromosome(build):
     masks = segments.masks(build)
-    expected = {"telomere": 48, "centromere": 24, "immunoglobulin": 4, "HLA": 1}
+    expected = {"telomere": 48, "centromere": 24, "immunoglobulin": 6, "HLA": 1}
     assert masks["kind"].value_counts().to_dict() == expected
     assert segments.annotate(masks)["landmarks"].ne("").all()
     assert segments.masks(build, "hla")["chrom"].tolist() == ["6"]
