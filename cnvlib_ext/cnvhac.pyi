@@ -9,6 +9,6 @@ def emissions(
     samples: _Floats,
     means: _Floats,
     spreads: _Floats,
-    farthest: float,
+    max_z: float,
     out: _Floats,
 ) -> None: ...

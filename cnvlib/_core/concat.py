@@ -21,7 +21,7 @@ Parts = Mapping[str, "ArrayData"]
 
 MAX_MOVED = 0.01  # of the markers that cohorts share; annotations of one build differ by less
 _ANALYSED = ("lrr_sd", "lrr_input", "raw_cn", "p_loss")
-_LIFT = "Read them with the same markers=, or lift one to the other's build: see segments.lift."
+_LIFT = "Read them with the same markers=, or bring them to one build with io.liftover."
 
 
 def labelled(items: Iterable[Item] | Mapping[str, Item], kind: type) -> dict[str, Item]:

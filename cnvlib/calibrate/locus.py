@@ -24,18 +24,33 @@ from cnvlib.normalize.scaling import ALLELES, autosomal_median, totals
 Pool = ArrayData | Iterable[str] | Iterable[bool] | None
 LabelledPool = ArrayData | pd.Series | None
 
-_ONE_COPY_LIMITS = (0.45, 0.8)
-_USUAL_ONE_COPY = 0.7
+# What one copy reads as a share of two: 0.5 if the response is linear, and 0.7 on SNP 6.0.
+_ONE_COPY_LIMITS, _USUAL_ONE_COPY = (0.45, 0.8), 0.7
+_MIN_HAPLOID_MARKERS = 100  # to measure that share in a pool of one sex
+_MAX_LRR = 8  # keeps an infinite LRR finite
 _SPREAD_LIMITS = (0.4, 10)
 _LOG_IQR_VARIANCE = 1.36  # of a normal sample, times its size
+# A marker's noise is shrunk towards that of a group of markers as bright.
+_MIN_GROUP_MARKERS, _MAX_GROUPS = 200, 50
+_MIN_LOG_SPREAD_VARIANCE = 0.01  # the markers of a group differ by at least 10%
 
 
 @dataclass(frozen=True, eq=False)
 class LocusScaling(Savable):
-    r"""The paper's :math:`\gamma_k` for each of `markers`, from a pool of `n_samples` arrays.
+    r"""CNVhac's factor for each locus, from `fit_loci`. It holds nothing of any one array.
 
-    `spreads` are their noise, as multiples of the usual. `one_copy` is what one X reads as a share
-    of two. `typical_factor`, the autosomes' median, lets data with only some markers be scaled.
+    Parameters
+    ----------
+    markers, factors
+        Each marker's name, and the paper's :math:`\gamma_k`.
+    spreads
+        Each marker's noise, as a multiple of the usual.
+    one_copy
+        What one X reads as a share of two.
+    n_samples
+        The number of arrays in the pool.
+    typical_factor
+        The autosomes' median factor, which lets data with only some markers be scaled.
     """
 
     markers: NDArray[np.object_]
@@ -72,10 +87,28 @@ class _Totals:
 def fit_loci(data: ArrayData, *, pool: Pool = None, n_threads: int | None = None) -> LocusScaling:
     """Learn the factor that takes each locus's median over a reference pool to two copies.
 
-    `pool` is all of `data` unless it names samples, is a mask of them, or is other arrays of the
-    same chip. With controls alone as the pool, every batch effect falls on the cases. On X and Y,
-    arrays with one copy count at what one copy reads, so the pool's mix of sexes does not matter.
-    The signal is `allele_a` and `allele_b`, or else `lrr`.
+    On X and Y, arrays with one copy count at what one copy reads, so the pool's mix of sexes does
+    not matter.
+
+    Parameters
+    ----------
+    data
+        With `allele_a` and `allele_b`, or else `lrr`.
+    pool
+        Names of samples, a mask of them, or other arrays of the same chip. By default it is all of
+        `data`: with the controls alone, as in the paper, every batch effect falls on the cases.
+    n_threads
+        How many threads to use; see `cnvlib.blocks.using`.
+
+    Returns
+    -------
+    LocusScaling
+        The factors, for `scale_loci`.
+
+    References
+    ----------
+    Wang Q, Peng P, Qian M, Wan L, Deng M (2012). Hybridization and amplification rate correction
+    for Affymetrix SNP arrays. BMC Medical Genomics 5:24.
     """
     return _fit_loci(data, label_pool(data, pool), n_threads)
 
@@ -118,6 +151,20 @@ def scale_loci(
 
     A sample's sex plays no part. The scaling is linear, so where an array's response is compressed
     one copy reads above 1, on a male's X as in a deletion.
+
+    Parameters
+    ----------
+    data
+        With `allele_a` and `allele_b`, or else `lrr`.
+    scaling
+        From `fit_loci`, on this data or on other arrays of its chip.
+    n_threads
+        How many threads to use; see `cnvlib.blocks.using`.
+
+    Returns
+    -------
+    ArrayData
+        The data, with `raw_cn` and `raw_cn_spread`.
     """
     factors, spreads = aligned(
         scaling.markers, data.values("marker"), scaling.factors, scaling.spreads
@@ -182,11 +229,13 @@ def _spreads(ranges: Floats, factors: Floats, counts: Floats, polymorphic: Mask)
     for kind in (polymorphic, ~polymorphic):
         markers = np.flatnonzero(kind & (ranges > 0))
         by_brightness = markers[np.argsort(factors[markers], kind="stable")]
-        for alike in np.array_split(by_brightness, np.clip(len(markers) // 200, 1, 50)):
+        n_groups = np.clip(len(markers) // _MIN_GROUP_MARKERS, 1, _MAX_GROUPS)
+        for alike in np.array_split(by_brightness, n_groups):
             if len(alike):
-                logs, doubt = np.log(ranges[alike]), _LOG_IQR_VARIANCE / (counts[alike] - 1).clip(1)
-                usual, between = np.median(logs), max(logs.var() - doubt.mean(), 0.01)
-                spreads[alike] = np.exp(usual + (logs - usual) * between / (between + doubt))
+                logs = np.log(ranges[alike])
+                usual, within = np.median(logs), _LOG_IQR_VARIANCE / (counts[alike] - 1).clip(1)
+                between = max(logs.var() - within.mean(), _MIN_LOG_SPREAD_VARIANCE)
+                spreads[alike] = np.exp(usual + (logs - usual) * between / (between + within))
     known = spreads > 0
     usual = np.median(spreads[known]) if known.any() else 1
     return np.where(known, spreads / usual, 1).clip(*_SPREAD_LIMITS).astype(np.float32)
@@ -198,7 +247,7 @@ def _one_copy(data: ArrayData, levels: Floats) -> float:
     both = (one > 0) & (two > 0)
     if both.any():
         share = np.median(one[both] / two[both])
-    elif (one > 0).sum() >= 100:
+    elif (one > 0).sum() >= _MIN_HAPLOID_MARKERS:
         share = np.median(one[one > 0]) / autosomal_median(data, two)
     else:
         return _USUAL_ONE_COPY
@@ -214,4 +263,4 @@ def _raw_cn(amounts: _Totals, factors: Floats, tile: Tile) -> Floats:
 
 
 def _linear(source: Source, tile: Tile) -> Floats:
-    return np.exp2(source.read("lrr", tile).clip(max=8))
+    return np.exp2(source.read("lrr", tile).clip(max=_MAX_LRR))

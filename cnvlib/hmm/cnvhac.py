@@ -20,17 +20,20 @@ from cnvlib_ext import cnvhac as kernel
 
 Numbers = tuple[float, ...]
 
-NORMAL = 2
-REACH = 1e5  # bases
-BETWEEN_CHANGES = 1e-4  # the chance over 5 kb of going from one CNV state to another
-LEAST_SD = 0.15  # however quiet an array, markers differ this much in their response
-FARTHEST = 3.5  # SDs; without a limit, one stray value would make a call
+N_STATES, NORMAL = 5, 2
+DECAY_LENGTH = 1e5  # bases over which the chance of a change levels off, as in PennCNV
+SWITCH_RATE = 1e-4  # the chance over 5 kb of going from one CNV state to another
+MIN_SD = 0.15  # however quiet an array, markers differ this much in their response
+MAX_Z = 3.5  # SDs; without a limit, one stray value would make a call
 TOLERANCE = 0.005
-# However a fit goes, a state must not come to stand for waves or for noisy markers.
+# Lower and upper bounds by state. They keep a fit from using a state for waves or noisy markers.
 _MEAN_LIMITS = (-0.5, 0.95, 2, 2.4, 3.1), (0.85, 1.6, 2, 3.05, 5.0)
 _SPREAD_LIMITS = (0.5, 0.5, 1, 1, 1), (1.5, 1.25, 1, 1.4, 2)
-_PRIOR_CELLS, _PRIOR_RUNS = 20, 2
-_NORMAL_GAP = 1.2816  # SDs from the mean, within which 80% of a normal sample lies
+_HAPLOID_LIMITS = 0.8, 1.6  # what one copy reads, from a linear response to a compressed one
+_RAW_CN_LIMITS = -1, 6  # values beyond these are outliers in any state
+_PRIOR_CELLS, _PRIOR_RUNS = 20, 2  # the weight of the starting model in a refit
+# An array's SD is taken from a quantile of its distances from two copies, which CNVs barely move.
+_NOISE_QUANTILE, _NOISE_Z = 0.8, 1.2816  # so much of a normal sample lies within so many SDs
 _FIT_CELLS = 1 << 24
 
 
@@ -40,7 +43,7 @@ class CNVhacModel(Model):
 
     A model that has not been through `fit` is fitted to the data that it is first used on.
 
-    Attributes
+    Parameters
     ----------
     means
         Of `raw_cn` in each state; they start between the copies themselves and the compressed
@@ -50,8 +53,15 @@ class CNVhacModel(Model):
         `raw_cn_spread`, if the data has it, multiplies that too.
     entering, returning
         The chances over 5 kb of going from two copies to each state, and back.
-    rounds
-        How many rounds of refitting gave these numbers.
+    rounds, converged
+        How many rounds of refitting gave these numbers, and whether they had stopped changing.
+    preprocessing
+        In a study's reference, what the stages before the HMM learned.
+
+    References
+    ----------
+    Wang Q, Peng P, Qian M, Wan L, Deng M (2012). Hybridization and amplification rate correction
+    for Affymetrix SNP arrays. BMC Medical Genomics 5:24.
     """
 
     copies: ClassVar[tuple[int, ...]] = (0, 1, 2, 3, 4)
@@ -67,7 +77,7 @@ class CNVhacModel(Model):
     def __post_init__(self) -> None:
         for name in ("means", "spreads", "entering", "returning"):
             values = np.asarray(getattr(self, name), float)
-            if values.shape != (5,) or not np.isfinite(values).all():
+            if values.shape != (N_STATES,) or not np.isfinite(values).all():
                 raise InputError(f"{name} must hold a finite number for each of the five states.")
             if name != "means" and (np.delete(values, NORMAL) <= 0).any():
                 raise InputError(f"{name} must be positive; found {getattr(self, name)}.")
@@ -79,6 +89,20 @@ class CNVhacModel(Model):
 
         Each round decodes with Viterbi and re-estimates from the calls, until no parameter moves.
         A large cohort is represented by evenly spread arrays: 17 million cells, or 16 arrays.
+
+        Parameters
+        ----------
+        data
+            With `raw_cn`, from `cnvlib.calibrate.scale_loci`.
+        max_rounds
+            The fit stops after so many rounds, with a warning.
+        n_threads
+            How many threads to use; see `cnvlib.blocks.using`.
+
+        Returns
+        -------
+        CNVhacModel
+            The fitted model.
         """
         count = max(_FIT_CELLS // data.n_markers, blocks.SAMPLE_BLOCK)
         samples = compact(evenly(np.arange(data.n_samples), count))
@@ -115,7 +139,7 @@ class CNVhacModel(Model):
         weight = cells + _PRIOR_CELLS
         means = ((total + _PRIOR_CELLS * np.array(self.means)) / weight).clip(*_MEAN_LIMITS)
         variances = (squares + _PRIOR_CELLS * np.square(self.spreads)) / weight
-        changed = np.arange(5) != NORMAL
+        changed = np.arange(N_STATES) != NORMAL
         entering, returning = (
             (runs + _PRIOR_RUNS) / (time + _PRIOR_RUNS / np.where(changed, rates, 1)) * changed
             for time, rates in ((exposure[NORMAL], self.entering), (exposure, self.returning))
@@ -146,28 +170,30 @@ class CNVhacChain(Chain):
             factor = means[1] / level if ploidy == 1 else np.ones_like(level)
             signal, own = engine.pack(raw_cn, rows), engine.pack(np.column_stack([sd, factor]))
             out = np.empty((*signal.shape[:2], len(means), signal.shape[2]), np.float32)
-            kernel.emissions(signal, markers, own, means, spreads, FARTHEST, out)
+            kernel.emissions(signal, markers, own, means, spreads, MAX_Z, out)
             return out
 
         return emit
 
     def transitions(self, markers: slice, ploidy: int) -> Floats:
         # With one copy, a state is as likely as the same change from two.
-        alike = (np.array(self.copies) + NORMAL - ploidy).clip(0, 4)
-        rates = np.full((5, 5), BETWEEN_CHANGES)
+        alike = (np.array(self.copies) + NORMAL - ploidy).clip(0, N_STATES - 1)
+        rates = np.full((N_STATES, N_STATES), SWITCH_RATE)
         rates[:, ploidy] = np.array(self.model.returning)[alike]
         rates[ploidy] = np.array(self.model.entering)[alike]
         initial = rates[ploidy] / np.where(alike == NORMAL, 1, rates[:, ploidy])
         initial[ploidy] = 1
-        return transitions.by_distance(self.pos[markers], rates, REACH, initial / initial.sum())
+        return transitions.by_distance(
+            self.pos[markers], rates, DECAY_LENGTH, initial / initial.sum()
+        )
 
 
 def _sums(chain: CNVhacChain, tile: Tile) -> Doubles:
     """Return by state: calls, their length in steps of 5 kb, cells, `raw_cn` and squared scores."""
-    steps = np.expm1(-transitions.gaps(chain.pos[tile.markers]) / REACH)
-    steps /= np.expm1(-transitions.TYPICAL_GAP / REACH)
+    steps = np.expm1(-transitions.gaps(chain.pos[tile.markers]) / DECAY_LENGTH)
+    steps /= np.expm1(-transitions.TYPICAL_GAP / DECAY_LENGTH)
     raw_cn, sd = chain.source.read("raw_cn", tile), chain.sd[tile.samples]
-    sums = np.zeros((5, 5))
+    sums = np.zeros((5, N_STATES))
     sums[1, NORMAL] = steps.sum(dtype=np.float64) * len(sd)
     for rows, ploidy, emitted, moves in each_batch(chain, tile, chain.emitter(tile)):
         runs = chain.runs(emitted, engine.logarithm(moves), len(rows), ploidy)
@@ -175,12 +201,12 @@ def _sums(chain: CNVhacChain, tile: Tile) -> Doubles:
         runs = runs.where(runs.stop - runs.first >= chain.model.min_markers)
         marker, run = expand(runs.first, runs.stop)
         state, row = runs.copy_number[run], rows[runs.sample[run]]
-        values = raw_cn[row, marker].clip(-1, 6)
+        values = raw_cn[row, marker].clip(*_RAW_CN_LIMITS)
         scores = (values - np.array(chain.model.means)[state]) / sd[row]
-        scores = (scores / chain.marker_spread[tile.markers][marker]).clip(-FARTHEST, FARTHEST)
-        sums[0] += np.bincount(runs.copy_number, minlength=5)
+        scores = (scores / chain.marker_spread[tile.markers][marker]).clip(-MAX_Z, MAX_Z)
+        sums[0] += np.bincount(runs.copy_number, minlength=N_STATES)
         terms = steps[marker], ~np.isnan(values), values, scores**2
-        sums[1:] += [np.bincount(state, np.nan_to_num(term), 5) for term in terms]
+        sums[1:] += [np.bincount(state, np.nan_to_num(term), N_STATES) for term in terms]
     return sums
 
 
@@ -205,7 +231,8 @@ def _with_noise(data: ArrayData, n_threads: int | None) -> ArrayData:
     found = blocks.run(_noise, source, tiles, *markers, label="Noise", n_threads=n_threads)
     sd, level = np.nan_to_num(np.concatenate(list(found)), nan=1).T
     return data.assign(
-        raw_cn_sd=("sample", sd.clip(LEAST_SD)), raw_cn_haploid=("sample", level.clip(0.8, 1.6))
+        raw_cn_sd=("sample", sd.clip(MIN_SD)),
+        raw_cn_haploid=("sample", level.clip(*_HAPLOID_LIMITS)),
     )
 
 
@@ -213,8 +240,10 @@ def _noise(source: Source, tile: Tile, spread: Floats, autosomal: Mask, haploid:
     found = []
     for row in source.read("raw_cn", tile):
         gaps = (np.abs(row - NORMAL) / spread)[autosomal]
-        # Up to a third of a pool's values are their locus's median, and say nothing of noise.
-        medians_share = min(np.mean(gaps < 1e-4), 1 / 3)
-        sd = row_quantiles(gaps[None], (0.8 + 0.2 * medians_share,)).item() / _NORMAL_GAP
+        # In a small pool an array is itself the median at many loci, up to a third with three
+        # arrays. There it reads exactly 2, so the quantile is taken among the other loci.
+        exact = min(np.mean(gaps < 1e-4), 1 / 3)
+        quantile = _NOISE_QUANTILE + (1 - _NOISE_QUANTILE) * exact
+        sd = row_quantiles(gaps[None], (quantile,)).item() / _NOISE_Z
         found.append([sd, median(row[haploid])])
     return np.array(found)

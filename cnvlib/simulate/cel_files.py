@@ -19,7 +19,19 @@ _ALGORITHM, _PARAMETERS = "Percentile", "Percentile:75;CellMargin:2"
 
 
 def write_cel(path: FilePath, grid: Floats, *, chip_type: str, layout: str = "calvin") -> None:
-    """Write intensities, rows x columns, as a CEL file: "v3", "v4" or "calvin"."""
+    """Write intensities as a CEL file.
+
+    Parameters
+    ----------
+    path
+        The file.
+    grid
+        The intensities, rows x columns.
+    chip_type
+        The chip's name, for the header.
+    layout
+        "v3" (text), "v4" (binary) or "calvin" (Command Console).
+    """
     writers = {"v3": _version_3, "v4": _version_4, "calvin": _calvin}
     if layout not in writers:
         raise InputError(f"layout must be one of {some(writers)}, not {layout!r}.")

@@ -12,17 +12,29 @@ from cnvlib._core.data import ArrayData
 from cnvlib._core.tiles import derived
 from cnvlib.errors import InputError
 from cnvlib.simulate.planting import LOSS_SHIFT, Seed, plant
-from cnvlib.simulate.signal import Background
+from cnvlib.simulate.signal import Baseline
 
 MEAN_GAP = 3000
 RARE_SIZES = (3, 60)  # markers, log-uniform
 COMMON_SIZES = (3, 12)
 CLEARANCE = 10  # markers between a sample's events
-CAUSAL_FREQUENCY = 0.15
+CAUSAL_FREQUENCY, COMMON_FREQUENCIES = 0.15, (0.01, 0.3)  # of the allele; the range is log-uniform
+COMMON_GAIN_SHARE = 0.35
+RARE_COPIES = {0: 0.02, 1: 0.56, 3: 0.4, 4: 0.02}  # the share of rare CNVs with each
+MEAN_AGE, AGE_SD, LOG_ODDS_A_YEAR = 55, 10, 0.02
+LOG_NOISE_SD = 0.2  # between samples
 
 
 class Simulation(NamedTuple):
-    """Signal, and its CNVs as a table of calls with `common` and `causal` flags."""
+    """Simulated signal, and what is true of it.
+
+    Parameters
+    ----------
+    data
+        The signal.
+    truth
+        Its CNVs, as a table of calls with the flags `common` and `causal`.
+    """
 
     data: ArrayData
     truth: pd.DataFrame
@@ -47,13 +59,47 @@ def cohort(
     loss_shift: float = LOSS_SHIFT,
     lazy: bool = False,
 ) -> Simulation:
-    """Return a cohort with LRR, BAF, known CNVs, and the columns `case`, `age`, `sex` and `batch`.
+    """Simulate a cohort with LRR, BAF and known CNVs.
 
-    Rare CNVs start at `rare_rate` for each sample and marker. There are `n_common` common loci, by
-    default one for 10,000 markers; the first is a deletion, each copy of which multiplies the odds
-    of being a case by `odds_ratio`. `noise`, `marker_sd`, `wave_sd` and `batch_sd` are SDs of LRR,
-    and cases are `case_noise` times as noisy. With `lazy`, the signal is drawn on access, so a
-    cohort of any size can be written to a store.
+    Parameters
+    ----------
+    n_samples, n_markers
+        Its size. Markers lie 3 kb apart on average.
+    rng
+        A seed or a generator.
+    n_chromosomes
+        The number of autosomes; by default one for 5,000 markers, up to 22.
+    sex_chromosomes
+        Whether some markers are on X and Y.
+    rare_rate
+        The chance that a rare CNV starts, for each sample and marker.
+    n_common
+        The number of common loci; by default one for 10,000 markers.
+    odds_ratio
+        The first common locus is a deletion, each copy of which multiplies the odds of being a case
+        by this.
+    batch_size
+        Samples on a plate.
+    noise, case_noise
+        The SD of LRR in a usual sample, and how many times that it is in cases.
+    marker_sd, wave_sd, batch_sd
+        The SDs of marker effects, of GC waves and of plate effects, in LRR.
+    loss_shift
+        The mean LRR with one copy.
+    lazy
+        Draw the signal on access, so that a cohort of any size can be written to a store.
+
+    Returns
+    -------
+    Simulation
+        `data`, with the sample columns `case`, `age`, `sex` and `batch`; and `truth`, its CNVs.
+
+    Examples
+    --------
+    >>> from cnvlib import simulate
+    >>> data, truth = simulate.cohort(20, 1000, rng=0)
+    >>> data.shape
+    (20, 1000)
     """
     if n_samples < 1 or n_markers < 100:
         raise InputError("A simulated cohort needs at least 1 sample and 100 markers.")
@@ -63,7 +109,7 @@ def cohort(
         {
             "sample": [f"S{i + 1:0{len(str(n_samples))}}" for i in range(n_samples)],
             "sex": generator.choice(["male", "female"], n_samples),
-            "age": generator.normal(55, 10, n_samples).round(),
+            "age": generator.normal(MEAN_AGE, AGE_SD, n_samples).round(),
             "batch": [f"plate{i // batch_size + 1}" for i in range(n_samples)],
         }
     )
@@ -74,10 +120,12 @@ def cohort(
 
     causal = truth[truth["causal"]]
     lost = np.bincount(data.sample_indices(causal["sample"]), 2 - causal["copy_number"], n_samples)
-    log_odds = np.log(odds_ratio) * (lost - lost.mean()) + 0.02 * (samples["age"].to_numpy() - 55)
+    log_odds = np.log(odds_ratio) * (lost - lost.mean())
+    log_odds += LOG_ODDS_A_YEAR * (samples["age"].to_numpy() - MEAN_AGE)
     case = generator.logistic(size=n_samples) < log_odds
-    by_sample = noise * generator.lognormal(0, 0.2, n_samples) * np.where(case, case_noise, 1)
-    background = Background.draw(
+    by_sample = noise * generator.lognormal(0, LOG_NOISE_SD, n_samples)
+    by_sample *= np.where(case, case_noise, 1)
+    baseline = Baseline.draw(
         data,
         generator,
         noise=by_sample.astype(np.float32),
@@ -86,7 +134,7 @@ def cohort(
         batch_sd=batch_sd,
         loss_shift=loss_shift,
     )
-    signal = {name: derived(partial(background.read, name), data.shape) for name in ("lrr", "baf")}
+    signal = {name: derived(partial(baseline.read, name), data.shape) for name in ("lrr", "baf")}
     data = data.assign(case=("sample", case.astype(np.int64)), **signal)
     return Simulation(plant(data, truth, loss_shift=loss_shift, rng=generator, lazy=lazy), truth)
 
@@ -133,8 +181,9 @@ def _events(
     for locus, (first, stop) in enumerate(
         zip(*_place(data, n_common, COMMON_SIZES, rng), strict=True)
     ):
-        frequency = np.exp(rng.uniform(np.log(0.01), np.log(0.3))) if locus else CAUSAL_FREQUENCY
-        change = rng.binomial(2, frequency, n) * (1 if locus and rng.random() < 0.35 else -1)
+        frequency = np.exp(rng.uniform(*np.log(COMMON_FREQUENCIES))) if locus else CAUSAL_FREQUENCY
+        change = rng.binomial(2, frequency, n)
+        change *= 1 if locus and rng.random() < COMMON_GAIN_SHARE else -1
         if not taken[first:stop].any():
             taken[max(first - CLEARANCE, 0) : stop + CLEARANCE] = True
             carriers = np.flatnonzero(change)
@@ -143,20 +192,18 @@ def _events(
             )
 
     count = rng.poisson(rare_rate * n * data.autosomal.sum())
-    copies = rng.choice([0, 1, 3, 4], count, p=[0.02, 0.56, 0.4, 0.02])
-    rare = np.stack(
-        [
-            rng.integers(n, size=count),
-            *_place(data, count, RARE_SIZES, rng),
-            copies,
-            np.full(count, -1),
-        ]
-    )
-    rare = rare[:, np.lexsort(rare[1::-1])]
-    reach = np.maximum.accumulate(rare[0] * 2 * data.n_markers + rare[2] + CLEARANCE)
-    free = rare[0] * 2 * data.n_markers + rare[1] >= np.r_[0, reach[:-1]]
-    before = np.r_[0, taken.cumsum()]
-    rows.append(rare[:, free & (before[rare[2]] == before[rare[1]])])
+    copies = rng.choice(list(RARE_COPIES), count, p=list(RARE_COPIES.values()))
+    sample = rng.integers(n, size=count)
+    first, stop = _place(data, count, RARE_SIZES, rng)
+    rare = np.stack([sample, first, stop, copies, np.full(count, -1)])[
+        :, np.lexsort((first, sample))
+    ]
+    sample, first, stop = rare[:3]
+    # With the samples' genomes laid end to end, one running maximum finds events that are too near.
+    offset = sample * 2 * data.n_markers
+    apart = offset + first >= np.r_[0, np.maximum.accumulate(offset + stop + CLEARANCE)[:-1]]
+    n_taken = np.r_[0, taken.cumsum()]
+    rows.append(rare[:, apart & (n_taken[stop] == n_taken[first])])
     sample, first, stop, copies, loci = np.concatenate(rows, axis=1)
     return calls.from_indices(
         data, sample, first, stop, copy_number=copies, common=loci >= 0, causal=loci == 0

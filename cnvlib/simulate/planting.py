@@ -41,11 +41,28 @@ def plant(
     rng: Seed = None,
     lazy: bool = False,
 ) -> ArrayData:
-    """Return data whose `lrr` and `baf` carry `events`: sample, chrom, start, end, copy_number.
+    """Plant CNVs in the `lrr` and `baf` of data, real or simulated.
 
-    One of two copies lost moves LRR by `loss_shift` on average, and other changes in proportion to
-    their log ratio. Heterozygous BAFs move to the new allele ratios. With `lazy`, the result is
-    computed on access.
+    Heterozygous BAFs move to the new allele ratios.
+
+    Parameters
+    ----------
+    data
+        The signal.
+    events
+        With `sample`, `chrom`, `start`, `end` and `copy_number`.
+    loss_shift
+        How far one of two copies lost moves LRR on average. Other changes move it in proportion to
+        their log ratio.
+    rng
+        A seed or a generator.
+    lazy
+        Compute the result on access.
+
+    Returns
+    -------
+    ArrayData
+        The data, with the CNVs.
     """
     require_columns(events, ["sample", "chrom", "start", "end", "copy_number"], "events")
     generator = np.random.default_rng(rng)

@@ -20,7 +20,17 @@ _BATCH_SD = 0.03
 
 
 class Scans(NamedTuple):
-    """The files that were written, the sample sheet (with `sex` and `batch`), and the true CNVs."""
+    """The files of a simulated study, and what is true of it.
+
+    Parameters
+    ----------
+    cels, probe_tabs, annotations
+        The files that were written.
+    samples
+        The sample sheet, with `sex` and `batch`.
+    truth
+        The CNVs, as a table of calls.
+    """
 
     cels: list[Path]
     probe_tabs: list[Path]
@@ -45,8 +55,25 @@ def scans(
 
     As on SNP 6.0, half of the markers are SNPs with six probes, and half have one probe. The
     physics has what the fitted model lacks: saturation, an error for each sequence, amplification
-    that varies by fragment, array and batch, and uneven images. `layout` is "v3", "v4" or "calvin",
-    and `noise` multiplies the random part. The other options are those of `cohort`.
+    that varies by fragment, array and batch, and uneven images.
+
+    Parameters
+    ----------
+    folder
+        Where to write; it is created if need be.
+    n_samples, n_markers, rng
+        As for `cohort`.
+    layout
+        That of the CEL files: "v3", "v4" or "calvin".
+    noise
+        A factor on the random part of the intensities.
+    rare_rate, n_common, batch_size
+        As for `cohort`.
+
+    Returns
+    -------
+    Scans
+        The files, the sample sheet and the true CNVs.
     """
     generator, folder = np.random.default_rng(rng), Path(folder).expanduser()
     data, truth = cohort(

@@ -13,14 +13,19 @@ from cnvlib.blocks import SAMPLE_BLOCK
 from cnvlib.hmm.posterior import Stretches, parts
 from cnvlib.simulate.planting import NO_COPY_LRR
 
-PATCH = 4096  # markers; each block of samples by patch has a generator of its own
-LINKED = 2  # neighbouring markers that share their ancestry
+MARKERS_PER_SEED = 4096  # a block of samples has a new generator for each so many markers
+HAPLOTYPE_MARKERS = 2  # neighbouring markers that share their ancestry
 OUTLIER_SHARE, OUTLIER_SCALE = 0.02, 2.5
-HOMOZYGOUS_SD, HETEROZYGOUS_SD = 0.012, 0.03
+HOMOZYGOUS_SD, HETEROZYGOUS_SD = 0.012, 0.03  # of BAF, in a sample of the usual noise
+BAND_CENTRE_SD = 0.02  # between markers, of the heterozygotes' BAF
+MARKER_DF = 6  # marker effects have the heavy tails of Student's t
+SAMPLE_OFFSET_SD = 0.03
+COMPONENT_SHARE = 0.4  # the SD of a pattern that samples have in varying amounts, over `marker_sd`
+LOG_MARKER_NOISE_SD = 0.25
 
 
 @dataclass(frozen=True, eq=False)
-class Background:
+class Baseline:
     """What decides every cell of a cohort without CNVs."""
 
     seed: int
@@ -50,11 +55,12 @@ class Background:
         """Draw the terms for data that has `pfb`, `gc` and `batch`; `noise` is by sample."""
         n, m = data.shape
         gc = data.values("gc")
+        t_sd = np.sqrt(MARKER_DF / (MARKER_DF - 2)).round(2)
         terms = [
-            (np.ones(n), marker_sd * rng.standard_t(6, m) / 1.22),
-            (rng.normal(0, 0.03, n), np.ones(m)),
+            (np.ones(n), marker_sd * rng.standard_t(MARKER_DF, m) / t_sd),
+            (rng.normal(0, SAMPLE_OFFSET_SD, n), np.ones(m)),
             (wave_sd * rng.normal(0, 1, n), (gc - gc.mean()) / max(gc.std(), 1e-6)),
-            (0.4 * marker_sd * rng.normal(0, 1, n), rng.normal(0, 1, m)),
+            (COMPONENT_SHARE * marker_sd * rng.normal(0, 1, n), rng.normal(0, 1, m)),
         ]
         loadings, factors = (np.array(side, np.float32) for side in zip(*terms, strict=True))
         return cls(
@@ -66,21 +72,21 @@ class Background:
             loadings=loadings.T,
             factors=factors,
             sample_noise=noise,
-            marker_noise=rng.lognormal(0, 0.25, m).astype(np.float32),
+            marker_noise=rng.lognormal(0, LOG_MARKER_NOISE_SD, m).astype(np.float32),
             pfb=data.values("pfb"),
-            heterozygous_baf=rng.normal(0.5, 0.02, m).astype(np.float32),
+            heterozygous_baf=rng.normal(0.5, BAND_CENTRE_SD, m).astype(np.float32),
         )
 
     def read(self, name: str, tile: Tile) -> Floats:
         """Return a tile of "lrr" or "baf". A cell's value does not depend on the tile."""
         out, draw = np.empty(tile.shape, np.float32), self._lrr if name == "lrr" else self._baf
-        for (block, samples, rows), (patch, markers, columns) in product(
-            in_blocks(tile.samples, SAMPLE_BLOCK), in_blocks(tile.markers, PATCH)
+        for (block, samples, rows), (number, markers, columns) in product(
+            in_blocks(tile.samples, SAMPLE_BLOCK), in_blocks(tile.markers, MARKERS_PER_SEED)
         ):
-            top, left = block * SAMPLE_BLOCK, patch * PATCH
+            top, left = block * SAMPLE_BLOCK, number * MARKERS_PER_SEED
             whole = Tile(
                 slice(top, min(top + SAMPLE_BLOCK, len(self.batch))),
-                slice(left, min(left + PATCH, len(self.pfb))),
+                slice(left, min(left + MARKERS_PER_SEED, len(self.pfb))),
             )
             rng = np.random.default_rng([self.seed, name == "baf", top, left])
             out[rows, columns] = cut(draw(whole, rng), Tile(samples, markers))
@@ -106,7 +112,9 @@ class Background:
 
     def _baf(self, tile: Tile, rng: np.random.Generator) -> Floats:
         n, m = tile.shape
-        ancestry = rng.random((2, n, -(-m // LINKED)), np.float32).repeat(LINKED, 2)[..., :m]
+        ancestry = rng.random((2, n, -(-m // HAPLOTYPE_MARKERS)), np.float32).repeat(
+            HAPLOTYPE_MARKERS, 2
+        )[..., :m]
         first, second = ancestry < self.pfb[tile.markers]
         for columns, ploidy in parts(self.stretches, tile):
             second[ploidy < 2, columns] = first[ploidy < 2, columns]
