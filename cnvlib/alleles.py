@@ -5,12 +5,27 @@ from collections.abc import Iterable
 import numpy as np
 
 from cnvlib import blocks
+from cnvlib._core.chips import each_chip
 from cnvlib._core.data import ArrayData
 from cnvlib._core.tiles import Floats, Source, Tile
 
 
+@each_chip
 def with_pfb(data: ArrayData, *, n_threads: int | None = None) -> ArrayData:
-    """Return data in which each SNP that had no `pfb` has the cohort's mean BAF, or 0.5 if none."""
+    """Give each SNP without a population frequency the cohort's mean BAF.
+
+    Parameters
+    ----------
+    data
+        With `baf`; a SNP without any gets 0.5.
+    n_threads
+        The most threads to use; by default, one for each core.
+
+    Returns
+    -------
+    ArrayData
+        With `pfb`, which is NaN for an intensity-only marker.
+    """
     pfb = data.values("pfb", default=np.nan).astype(np.float32)
     unknown = np.isnan(pfb) & data.values("polymorphic")
     if "baf" in data and unknown.any():

@@ -411,6 +411,19 @@ def in_pseudoautosomal(chrom: ArrayLike, pos: ArrayLike, build: str | None) -> N
     return inside
 
 
+def maybe_pseudoautosomal(pos: ArrayLike, build: str | None) -> NDArray[np.bool_]:
+    """Tell which positions on a human X are pseudoautosomal; with no build, in any build."""
+    builds = [build] if build in PSEUDOAUTOSOMAL_X else PSEUDOAUTOSOMAL_X
+    first, second = zip(*(PSEUDOAUTOSOMAL_X[name] for name in builds), strict=True)
+    pos = np.asarray(pos)
+    return (pos <= max(end for _, end in first)) | (pos >= min(start for start, _ in second))
+
+
+def species_with_x_as(number: str) -> list[str]:
+    """Return the species whose X has this number in PLINK's coding."""
+    return [name for name, kind in SPECIES.items() if kind.n_autosomes == int(number) - 1]
+
+
 def name_sexes(values: ArrayLike, *, plink: bool = False) -> NDArray[np.object_]:
     """Return "male", "female" or None for F and M, words, or PLINK's codes.
 

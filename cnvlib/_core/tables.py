@@ -115,11 +115,6 @@ def with_genome(
     return markers.assign(pseudoautosomal=paired), found
 
 
-def tidy_markers(markers: pd.DataFrame, species: str | None) -> tuple[Columns, str]:
-    columns = marker_columns(markers, species, None)
-    return columns, columns.species
-
-
 def marker_columns(markers: pd.DataFrame, species: str | None, build: str | None) -> Columns:
     """Return the markers' columns in the schema's terms, indexed by name, with their genome.
 

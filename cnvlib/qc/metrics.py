@@ -1,17 +1,14 @@
 """Each sample's quality metrics on the input signal, with PennCNV's definitions."""
 
-import warnings
 from dataclasses import dataclass
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from cnvlib import genome
+from cnvlib import blocks, genome
 from cnvlib._core.data import ArrayData
 from cnvlib._core.robust import (
-    UNBOUNDED,
     Ranges,
     as_ranges,
     medians,
@@ -20,6 +17,7 @@ from cnvlib._core.robust import (
     row_medians,
 )
 from cnvlib._core.tiles import Doubles, Floats, Mask, Source, Tile
+from cnvlib.alleles import mean_baf
 
 LRR_BOUNDS = (-2, 2)
 HETEROZYGOUS = (0.25, 0.75)
@@ -27,64 +25,111 @@ DRIFTED = ((0.20, 0.25), (0.75, 0.80))
 OFF_HOMOZYGOUS = ((0.10, 0.25), (0.75, 0.90))
 SPLIT_BAF_SD, SPLIT_SHARE = 0.11, 0.1
 WAVE_BIN = 1_000_000
-LEAST_IN_WAVE_BIN = 11
+MIN_IN_WAVE_BIN = 11
 # With fewer autosomal markers than this, a sample's own CNVs would pass for its offset and waves.
 LEAST_GENOME = 1000
 
-
-def wave_bins(chrom: NDArray[np.str_], pos: NDArray[np.integer]) -> Ranges:
-    """Return the ranges of markers in 1 Mb bins that hold enough of them."""
-    bins = pos // WAVE_BIN
-    edges = np.r_[
-        0, np.flatnonzero((bins[1:] != bins[:-1]) | (chrom[1:] != chrom[:-1])) + 1, len(pos)
-    ]
-    return as_ranges(np.c_[edges[:-1], edges[1:]][np.diff(edges) >= LEAST_IN_WAVE_BIN])
+# Contamination is estimated in each of several parts of the genome, so that no CNV or mosaic
+# decides it. 4,000 SNPs give it a standard error of about 0.002.
+_N_PARTS, _MAX_SNPS_IN_PART = 5, 800
+_MIN_SAMPLES_FOR_PFB, _MAX_SAMPLES_FOR_PFB = 5, 96
+_MIN_PFB_VARIANCE = 0.01  # among homozygotes; less means that the PFB is the sample's own BAF
+_MIN_SHARE_OF_HETEROZYGOTES = 0.6  # of the expected; mixing DNA never lowers it
+# An animal's pseudoautosomal region is at one end of X, and up to a tenth of it.
+_X_END_SHARE = 0.15
 
 
 @dataclass(frozen=True, eq=False)
-class Layout:
-    """The ranges of markers that the metrics are taken over."""
+class Scope:
+    """The markers that each metric is taken over.
+
+    `x` is the part of X that males surely have once. `suspects` are the numbered chromosomes that
+    could be an animal's X. `snps` are a thinned set, with their `pfb`, as [part, SNP].
+    """
 
     autosomes: Ranges
     bins: Ranges
     bin_gc: Doubles | None
-    x: Ranges  # one range, or none, as for y
+    whole_x: Ranges  # one range, or none, as for y
+    x: NDArray[np.intp]
     y: Ranges
-    x_tips: Ranges  # the parts of X that some build has as pseudoautosomal
+    suspects: dict[str, slice]
     polymorphic: Mask
+    snps: NDArray[np.intp]
+    pfb: Floats
 
 
-def layout(data: ArrayData) -> Layout:
-    """Return the ranges of `data`. Autosomes come first in genome order, so they are one range."""
+def wave_bins(chrom: NDArray[np.str_], pos: NDArray[np.integer]) -> Ranges:
+    """Return the ranges of markers in 1 Mb bins that hold enough of them."""
+    return _wave_bins([span.start for _, span in genome.spans(chrom)], pos)
+
+
+def _wave_bins(starts: list[int], pos: NDArray[np.integer]) -> Ranges:
+    bins = pos // WAVE_BIN
+    edges = np.union1d([0, *starts, len(pos)], np.flatnonzero(bins[1:] != bins[:-1]) + 1)
+    return as_ranges(np.c_[edges[:-1], edges[1:]][np.diff(edges) >= MIN_IN_WAVE_BIN])
+
+
+def scope(data: ArrayData, source: Source, n_threads: int | None) -> Scope:
+    """Return the markers of each metric. Autosomes come first in genome order, as one range."""
     spans, kind = data.chromosomes, genome.SPECIES[data.species]
     autosomes = [(s.start, s.stop) for name, s in spans.items() if genome.is_autosome(name)]
     n_autosomal = int(data.autosomal.sum()) if data.autosomal.sum() >= LEAST_GENOME else 0
-    bins = wave_bins(data.values("chrom")[:n_autosomal], data.values("pos")[:n_autosomal])
+    starts = [start for start, _ in autosomes if start < n_autosomal]
+    bins = _wave_bins(starts, data.values("pos")[:n_autosomal])
     gc = medians(data.values("gc")[None], bins)[0] if "gc" in data else None
-    x, y = spans.get(kind.shared, slice(0, 0)), spans.get(kind.limited, slice(0, 0))
-    tips = _x_tips(data) if data.species == "human" else []
-    x_start = tips[len(tips) // 2 - 1][1] if tips else x.start
-    x_core, y_core, x_tips = (
-        as_ranges([(start, stop) for start, stop in part if stop > start])
-        for part in ([(x_start, x.stop)], [(y.start, y.stop)], tips)
+    x, y = (
+        as_ranges([spans[name].start, spans[name].stop] if name in spans else [])
+        for name in (kind.shared, kind.limited)
     )
-    return Layout(
-        as_ranges(autosomes), bins, gc, x_core, y_core, x_tips, data.values("polymorphic")
+    polymorphic = data.values("polymorphic")
+    snps = np.flatnonzero(polymorphic[:n_autosomal])
+    size = min(len(snps) // _N_PARTS, _MAX_SNPS_IN_PART)
+    snps = snps[np.linspace(0, len(snps) - 1, _N_PARTS * size).astype(int)].reshape(_N_PARTS, size)
+    pfb = _frequencies(data, source, snps, n_threads)
+    return Scope(
+        as_ranges(autosomes), bins, gc, x, _x_core(data), y, _suspects(data), polymorphic, snps, pfb
     )
 
 
-def _x_tips(data: ArrayData) -> list[tuple[int, int]]:
-    """Return both ends of X, cut at every build's pseudoautosomal boundaries."""
-    first, second = zip(*genome.PSEUDOAUTOSOMAL_X.values(), strict=True)
-    cuts = [
-        [0, *sorted(end for _, end in first)],
-        [*sorted(start - 1 for start, _ in second), genome.MAX_POSITION],
-    ]
-    spans = [data.marker_span("X", a, z) for ends in cuts for a, z in pairwise(ends)]
-    return [(span.start, span.stop) for span in spans]
+def _x_core(data: ArrayData) -> NDArray[np.intp]:
+    span = data.chromosomes.get(genome.SPECIES[data.species].shared, slice(0, 0))
+    core = np.arange(span.start, span.stop)[~data.values("pseudoautosomal", default=False)[span]]
+    if data.species == "human":
+        return core[~genome.maybe_pseudoautosomal(data.values("pos")[core], data.build)]
+    end = int(_X_END_SHARE * len(core))
+    return core[end : len(core) - end]
 
 
-def _spread(sums: Doubles) -> tuple[Doubles, Doubles]:
+def _suspects(data: ArrayData) -> dict[str, slice]:
+    """Without an X, the last few numbers may be PLINK's codes for X, Y, XY and MT."""
+    kind = genome.SPECIES[data.species]
+    if kind.shared in data.chromosomes or data.build in genome.CHROMOSOME_LENGTHS:
+        return {}
+    names = [name for name in data.chromosomes if name.isdecimal()][1:][-4:]
+    if data.species == "human":  # as an animal with fewer chromosomes is taken to be
+        names = [name for name in names if genome.species_with_x_as(name)]
+    return {name: data.chromosomes[name] for name in names if data.species in ("human", "other")}
+
+
+def _frequencies(
+    data: ArrayData, source: Source, snps: NDArray[np.intp], n_threads: int | None
+) -> Floats:
+    """Return the PFB of `snps`: the data's own, or else the mean BAF of the first samples."""
+    if "pfb" in data:
+        return data.values("pfb")[snps]
+    if "baf" not in source or data.n_samples < _MIN_SAMPLES_FOR_PFB or not snps.size:
+        return np.full(snps.shape, np.nan, np.float32)
+    rows = slice(0, min(data.n_samples, _MAX_SAMPLES_FOR_PFB))
+    tiles = blocks.by_samples(rows, slice(0, data.n_markers))
+    return mean_baf(blocks.run(_baf_at, source, tiles, snps, label="PFB", n_threads=n_threads))
+
+
+def _baf_at(source: Source, tile: Tile, snps: NDArray[np.intp]) -> Floats:
+    return source.read("baf", tile).take(snps, axis=1)
+
+
+def _mean_and_sd(sums: Doubles) -> tuple[Doubles, Doubles]:
     _, count, total, squares = sums.sum(2)
     return total / count, np.sqrt(np.maximum(squares - total**2 / count, 0) / (count - 1))
 
@@ -93,29 +138,36 @@ def _only(by_range: Doubles) -> Doubles:
     return by_range[:, 0] if by_range.shape[1] else np.full(len(by_range), np.nan)
 
 
-def measure_tile(source: Source, tile: Tile, where: Layout) -> dict[str, NDArray[Any]]:
+def measure_tile(source: Source, tile: Tile, where: Scope) -> dict[str, NDArray[Any]]:
     """Return the metrics of a block of samples, over all markers."""
     whole = as_ranges([0, where.autosomes[-1, 1]] if len(where.autosomes) else [])
+    suspects = as_ranges([(span.start, span.stop) for span in where.suspects.values()])
     with np.errstate(invalid="ignore", divide="ignore"):
-        found = _lrr_metrics(source.read("lrr", tile), where, whole)
+        lrr = source.read("lrr", tile)
         baf = (
             source.read("baf", tile) if "baf" in source else np.full(tile.shape, np.nan, np.float32)
         )
         if not where.polymorphic.all():
-            baf = np.where(where.polymorphic, baf, np.float32(np.nan))
-        return found | _baf_metrics(baf, where, whole)
+            baf = baf + np.where(where.polymorphic, 0, np.nan).astype(np.float32)
+        found = _lrr_metrics(lrr, where, whole) | _baf_metrics(baf, where, whole)
+        seen, heterozygous = moments(baf, suspects, HETEROZYGOUS)[:2]
+        found["suspect_heterozygosity"] = heterozygous / seen
+        # Against the chromosomes before them, as a long X would drag down the median of all.
+        others = as_ranges([0, suspects[0, 0]] if len(suspects) else [])
+        found["suspect_lrr"] = medians(lrr, suspects) - _only(medians(lrr, others))[:, None]
+        return found
 
 
-def _lrr_metrics(lrr: Floats, where: Layout, whole: Ranges) -> dict[str, Doubles]:
-    # Without autosomes, the spread is that of what there is.
-    mean, sd = _spread(moments(lrr, whole if len(whole) else where.x, LRR_BOUNDS))
-    called = np.concatenate([whole, where.x])
+def _lrr_metrics(lrr: Floats, where: Scope, whole: Ranges) -> dict[str, Doubles]:
+    called = np.concatenate([whole, where.whole_x])
     called = called if len(called) else as_ranges([0, lrr.shape[1]])
+    sums = moments(lrr, called, LRR_BOUNDS)
+    mean, sd = _mean_and_sd(sums[..., :1])  # of the autosomes, or else of what there is
     bin_medians = medians(lrr, where.bins, LRR_BOUNDS)
     _, waves = medians_and_deviations(bin_medians)
     if where.bin_gc is not None and np.isfinite(where.bin_gc).any():
-        with warnings.catch_warnings(action="ignore"):  # samples with no value at all
-            centred = bin_medians - np.nanmean(bin_medians, axis=1, keepdims=True)
+        known = np.isfinite(bin_medians)
+        centred = bin_medians - (np.nansum(bin_medians, 1) / known.sum(1))[:, None]
         waves *= np.where(
             np.nansum(centred * (where.bin_gc - np.nanmean(where.bin_gc)), axis=1) < 0, -1, 1
         )
@@ -124,8 +176,8 @@ def _lrr_metrics(lrr: Floats, where: Layout, whole: Ranges) -> dict[str, Doubles
         "lrr_median": _only(medians(lrr, whole, LRR_BOUNDS)),
         "lrr_sd": sd,
         "waviness": waves,
-        "missing": 1 - moments(lrr, called, UNBOUNDED)[0].sum(1) / np.diff(called).sum(),
-        "x_lrr": _only(medians(lrr, where.x, LRR_BOUNDS)),
+        "missing": 1 - sums[0].sum(1) / np.diff(called).sum(),
+        "x_lrr": row_medians(lrr.take(where.x, axis=1), LRR_BOUNDS),
         "y_lrr": _only(medians(lrr, where.y)),
     }
 
@@ -141,17 +193,45 @@ def _split(baf: Floats, sd: Doubles, whole: Ranges) -> Mask:
     return split
 
 
-def _baf_metrics(baf: Floats, where: Layout, whole: Ranges) -> dict[str, NDArray[Any]]:
+def _is_heterozygous(baf: Floats) -> Mask:
+    return (baf > HETEROZYGOUS[0]) & (baf < HETEROZYGOUS[1])
+
+
+def _baf_metrics(baf: Floats, where: Scope, whole: Ranges) -> dict[str, NDArray[Any]]:
     sums = moments(baf, where.autosomes, HETEROZYGOUS)
     drifted = sum(moments(baf, where.autosomes, bounds)[1] for bounds in DRIFTED)
-    x_seen, x_heterozygous = moments(baf, where.x, HETEROZYGOUS)[:2]
-    sd = _spread(sums)[1]
+    sd, x = _mean_and_sd(sums)[1], baf.take(where.x, axis=1)
+    snps = baf.take(where.snps, axis=1)
+    lowest, highest = (f.reduce(snps, (1, 2), initial=np.nan) for f in (np.fmin, np.fmax))
     return {
         "baf_median": _only(medians(baf, whole, HETEROZYGOUS)),
         "baf_sd": sd,
         "split": _split(baf, sd, whole),
+        "flat_baf": lowest == highest,
         "baf_drift": row_medians(drifted / sums[0]),
         "heterozygosity": sums[1].sum(1) / sums[0].sum(1),
-        "x_heterozygosity": _only(x_heterozygous / x_seen),
-        "x_tips": np.moveaxis(moments(baf, where.x_tips, HETEROZYGOUS)[:2], 0, 2),
+        "x_heterozygosity": _is_heterozygous(x).sum(1) / np.isfinite(x).sum(1),
+        "contamination": _contamination(snps, where.pfb),
     }
+
+
+def _contamination(baf: Floats, pfb: Floats) -> Doubles:
+    """Return the share of foreign DNA in each sample of [sample, part, SNP].
+
+    At a homozygote, foreign DNA pulls BAF towards the population's frequency, so the share is the
+    slope of BAF on PFB within each homozygous band (Jun et al. 2012).
+    """
+    known = np.isfinite(baf) & np.isfinite(pfb)
+    baf, pfb = np.where(known, baf, np.float32(0.5)), np.nan_to_num(pfb)
+    products = squares = n_homozygous = np.zeros(())
+    for band in (baf <= HETEROZYGOUS[0], baf >= HETEROZYGOUS[1]):
+        inside = band.astype(np.float32)
+        count, weighted = inside.sum(2), inside * pfb
+        mean = weighted.sum(2) / np.maximum(count, 1)
+        products = products + np.vecdot(weighted, baf) - mean * np.vecdot(inside, baf)
+        squares = squares + np.vecdot(weighted, pfb) - mean**2 * count
+        n_homozygous = n_homozygous + count
+    expected = np.vecdot(known.astype(np.float32), 2 * pfb * (1 - pfb))
+    lost_alleles = known.sum(2) - n_homozygous < _MIN_SHARE_OF_HETEROZYGOTES * expected
+    slopes = np.where(squares > _MIN_PFB_VARIANCE * n_homozygous, products / squares, np.nan)
+    return row_medians(np.where(lost_alleles & np.isfinite(slopes), 0, slopes)).clip(0)

@@ -3,13 +3,18 @@
 import numpy as np
 import pandas as pd
 
-from cnvlib import blocks
+from cnvlib import blocks, genome
+from cnvlib._core.chips import each_chip
 from cnvlib._core.data import ArrayData
 from cnvlib.qc import metrics, sex
 
 MAX_NOISE = 0.30
 MAX_WAVINESS = 0.05
 MAX_MISSING = 0.2
+MIN_LRR_SD = 1e-3  # no array is this quiet: the values are a filler
+# From about a tenth, foreign DNA puts the homozygous bands several SDs out of place.
+MAX_CONTAMINATION = 0.08
+_MIN_COHORT = 5  # for its median to mean anything
 # Mixed DNA drifts far beyond PennCNV's limit of 0.01, which plain noise also passes.
 MIXED_DRIFT = 0.04
 MIXED_DRIFT_RATIO = 4  # times the cohort's median
@@ -20,56 +25,87 @@ COLUMNS = (
     *("passed", "reason", "sex", "sex_reported", "sex_mismatch", "karyotype", "mixed"),
     *("lrr_sd", "noise", "waviness", "residual_waviness", "lrr_mean", "lrr_median", "missing"),
     *("baf_median", "baf_sd", "baf_drift", "heterozygosity", "x_heterozygosity", "x_lrr", "y_lrr"),
-    "batch",
+    *("contamination", "batch"),
 )
 
 
+@each_chip
 def measure(data: ArrayData, *, n_threads: int | None = None) -> ArrayData:
-    """Return data with each sample's quality metrics, its inferred `sex`, and a first verdict.
+    """Measure each sample's quality, infer its sex, and give a first verdict.
 
-    The metrics are PennCNV's, on the input signal. The sheet's sex is kept as `sex_reported`, and
-    stands where the signal cannot tell. Only drifted BAF and missing values fail a sample here:
-    noise is judged after calibration, by `judge`. A sample that the sheet marks as not `passed`
-    stays so.
+    The metrics are PennCNV's, on the input signal. Mixed DNA, missing values and lack of signal
+    fail a sample here; noise is judged after calibration, by `judge`. A sample that the sheet marks
+    as not `passed` stays so.
+
+    Parameters
+    ----------
+    data
+        With `lrr`, and `baf` if there is any.
+    n_threads
+        The most threads to use; by default, one for each core.
+
+    Returns
+    -------
+    ArrayData
+        With the columns of `table` by sample, and `pseudoautosomal` by marker. The sheet's sex is
+        kept as `sex_reported`, and stands as `sex` where the signal cannot tell.
+
+    References
+    ----------
+    Jun G. et al. (2012). Detecting and estimating contamination of human DNA samples in sequencing
+    and array-based genotype data. American Journal of Human Genetics 91, 839-848.
+
+    Examples
+    --------
+    >>> from cnvlib import qc, simulate
+    >>> data = qc.measure(simulate.cohort(6, 2000, rng=0).data)
+    >>> bool(qc.table(data)["passed"].all())
+    True
     """
-    where = metrics.layout(data)
     source = data.uncalibrated().source("lrr", optional=["baf"])
+    where = metrics.scope(data, source, n_threads)
     tiles = blocks.by_samples(slice(0, data.n_samples), slice(0, data.n_markers))
     parts = list(
         blocks.run(metrics.measure_tile, source, tiles, where, label="Quality", n_threads=n_threads)
     )
     columns = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
-    tips, split = columns.pop("x_tips"), columns.pop("split")
-    found = pd.DataFrame(columns)
-    drifted = _drifted(found, split) & (data.autosomal.sum() >= metrics.LEAST_GENOME)
-    found["mixed"] = drifted & (found["lrr_sd"] <= MIXED_MAX_LRR_SD)
-
-    inferred, karyotype = sex.infer(found, drifted, where, data.species)
+    split, flat_baf = columns.pop("split"), columns.pop("flat_baf")
+    levels, shares = columns.pop("suspect_lrr"), columns.pop("suspect_heterozygosity")
     reported = (
         data.values("sex_reported") if "sex_reported" in data else data.values("sex", default=None)
     )
+    shares = shares / np.fmax(columns["heterozygosity"], sex.MIN_HETEROZYGOSITY)[:, None]
+    sex.refuse_numbered_x(data, where, levels, shares, reported)
+
+    found = pd.DataFrame(columns)
+    # A BAF that is constant in every sample is a placeholder, and no fault of any one.
+    flat = (columns["lrr_sd"] < MIN_LRR_SD) | (flat_baf & ~flat_baf.all())
+    found.loc[flat, ["x_lrr", "y_lrr", "x_heterozygosity"]] = np.nan
+    drifted = _drifted(found, split) & (data.autosomal.sum() >= metrics.LEAST_GENOME)
+    mixed = (drifted | _contaminated(found)) & (columns["lrr_sd"] <= MIXED_MAX_LRR_SD)
+    inferred, karyotype = sex.infer(found, reported, drifted, where, data.species)
     sexes = np.where(pd.isna(inferred), reported, inferred)
-    males = (sexes == "male") & ~drifted & pd.isna(karyotype)
     per_sample = {name: column.to_numpy() for name, column in found.items()} | {
+        "mixed": mixed,
         "sex": sexes,
         "sex_reported": reported,
         "sex_mismatch": pd.notna(reported) & (sexes != reported),
         "karyotype": karyotype,
     }
-    data = data.assign(
-        **{str(name): ("sample", values) for name, values in per_sample.items()},
-        pseudoautosomal=sex.pseudoautosomal(data, where, tips, males)
-        | data.values("pseudoautosomal", default=False),
-    )
-    mixed = found["mixed"].to_numpy()
+    data = data.assign(**{str(name): ("sample", values) for name, values in per_sample.items()})
+
+    usual = pd.notna(sexes) & pd.isna(karyotype) & ~(drifted | mixed | flat)
+    single = sexes == genome.SPECIES[data.species].heterogametic
+    paired = sex.pseudoautosomal(data, source, usual & single, usual & ~single, n_threads)
     faults = {
         "mixed DNA": mixed,
         "scattered BAF": drifted & ~mixed,
-        "missing values": found["missing"].to_numpy() > MAX_MISSING,
+        "missing values": columns["missing"] > MAX_MISSING,
+        "no signal": flat,
     }
     # An earlier analysis's verdict on noise must not keep a sample out of this one's fit.
     faults |= dict.fromkeys(("noisy", "wavy"), np.zeros(data.n_samples, bool))
-    return _failing(data, faults).record("qc.measure")
+    return _failing(data.assign(pseudoautosomal=paired), faults).record("qc.measure")
 
 
 def measured(data: ArrayData, n_threads: int | None = None) -> ArrayData:
@@ -80,19 +116,43 @@ def measured(data: ArrayData, n_threads: int | None = None) -> ArrayData:
 def _drifted(found: pd.DataFrame, split: np.ndarray) -> np.ndarray:
     """Return the samples whose BAF lies off the three bands far more than the cohort's does."""
     drift, sd = found["baf_drift"], found["baf_sd"]
-    usual_drift, usual_sd = (drift.median(), sd.median()) if drift.count() >= 5 else (0, 0)
+    usual_drift, usual_sd = (
+        (drift.median(), sd.median()) if drift.count() >= _MIN_COHORT else (0, 0)
+    )
     # An even mixture puts a band where drift is counted; one of a quarter falls either side of it.
     uneven = split & (sd > MIXED_SD_RATIO * usual_sd) & (found["lrr_sd"] <= MIXED_MAX_LRR_SD)
     return np.asarray((drift > max(MIXED_DRIFT, MIXED_DRIFT_RATIO * usual_drift)) | uneven)
 
 
+def _contaminated(found: pd.DataFrame) -> np.ndarray:
+    """Return the samples with too much foreign DNA, beyond what the chip shows in a usual one."""
+    share = found["contamination"]
+    usual = min(share.median(), MAX_CONTAMINATION) if share.count() >= _MIN_COHORT else 0
+    return np.asarray(share > MAX_CONTAMINATION + usual)
+
+
+@each_chip
 def judge(
     data: ArrayData, *, max_noise: float = MAX_NOISE, max_waviness: float = MAX_WAVINESS
 ) -> ArrayData:
-    """Return data in which noisy and wavy samples have failed too.
+    """Fail the noisy and the wavy samples too.
 
     After calibration the limits apply to what is left of the signal, less its CNVs, so no one
     fails for waves that are removed or for being a carrier. Otherwise they apply to the input.
+
+    Parameters
+    ----------
+    data
+        After `measure`, such as a study's data. An earlier verdict on noise and waves is replaced.
+    max_noise
+        The limit of `noise`, or of `lrr_sd` without calibration.
+    max_waviness
+        The limit of `residual_waviness`, or of `waviness` without calibration.
+
+    Returns
+    -------
+    ArrayData
+        With `passed` and `reason` updated.
     """
     calibrated = "residual_waviness" in data
     noise = data.values("noise" if calibrated else "lrr_sd")
@@ -106,18 +166,18 @@ def judge(
 def _failing(data: ArrayData, faults: dict[str, np.ndarray]) -> ArrayData:
     """Return data in which `reason` names just these of `faults`, beside any other that it had."""
     if "reason" in data:
-        earlier = [
+        reasons = [
             [r for r in str(text).split("; ") if r not in ("", *faults)]
             for text in data.values("reason")
         ]
     else:
-        earlier = [
+        reasons = [
             [] if ok else ["excluded in the sheet"] for ok in data.values("passed", default=True)
         ]
     reason = np.array(
         [
             "; ".join(own + [name for name in faults if faults[name][i]])
-            for i, own in enumerate(earlier)
+            for i, own in enumerate(reasons)
         ],
         dtype=object,
     )
@@ -125,7 +185,24 @@ def _failing(data: ArrayData, faults: dict[str, np.ndarray]) -> ArrayData:
 
 
 def table(data: ArrayData, calls: pd.DataFrame | None = None) -> pd.DataFrame:
-    """Return the metrics and verdicts by sample; with `calls`, also each sample's counts."""
+    """Tabulate the metrics and verdicts by sample.
+
+    Parameters
+    ----------
+    data
+        After `measure`.
+    calls
+        Calls to count by sample.
+
+    Returns
+    -------
+    pandas.DataFrame
+        Indexed by sample. The verdict: `passed`, `reason`, `mixed`. Sex: `sex`, `sex_reported`,
+        `sex_mismatch`, `karyotype`, `x_heterozygosity`, `x_lrr`, `y_lrr`. The input: `lrr_sd`,
+        `lrr_mean`, `lrr_median`, `waviness`, `missing`, `baf_median`, `baf_sd`, `baf_drift`,
+        `heterozygosity`, `contamination`. After calibration, `noise` and `residual_waviness`; if
+        known, `batch`; with `calls`, `n_calls`, `n_losses` and `n_gains`.
+    """
     data.require("lrr_sd")
     samples = data.samples
     found = samples[[name for name in COLUMNS if name in samples]]

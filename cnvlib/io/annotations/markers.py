@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Mapping, Sequence
 from functools import reduce
+from pathlib import Path
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -16,6 +17,7 @@ from cnvlib._core.fitted import FilePath
 from cnvlib._core.names import Names
 from cnvlib._words import NOBODY
 from cnvlib.errors import InputError, some
+from cnvlib.io._text import compression
 from cnvlib.io._text.fields import (
     CHROM,
     DOUBLE,
@@ -29,6 +31,7 @@ from cnvlib.io._text.fields import (
 )
 from cnvlib.io._text.header import find_table, has
 from cnvlib.io._text.table import Table
+from cnvlib.io.illumina import manifest
 
 MarkerTables: TypeAlias = FilePath | pd.DataFrame | Sequence[FilePath | pd.DataFrame]
 
@@ -171,6 +174,8 @@ def _is_row(fields: list[str]) -> bool:
 
 
 def _read(path: FilePath, alleles: bool) -> pd.DataFrame:
+    if compression.head(Path(path).expanduser(), len(manifest.MAGIC)) == manifest.MAGIC:
+        return manifest.marker_table(Path(path).expanduser())
     is_header = has(MARKER, CHROM + POSITION + _PFB + _GC)
     table = find_table(path, _EXPECTED, is_header, _is_row)
     if table.find(["ilmnid"]) is not None:

@@ -80,6 +80,8 @@ def read_signal(
     )
     inputs = {path.resolve() for path in _files_among(markers, samples, clusters)}
     readers, others = find_readers(paths, given, inputs)
+    if clusters is not None and not any(".illumina." in type(r).__module__ for r in readers):
+        raise InputError(f"clusters= is for IDAT and GTC files, and {readers[0].paths[0]} is none.")
     inputs.update(path.resolve() for reader in readers for path in reader.paths)
     locate = table is None or "pos" not in table
     with closing(Spool(None if store is None else _beside(store))) as spool:
