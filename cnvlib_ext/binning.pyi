@@ -10,3 +10,12 @@ def summarize(
     counts: NDArray[np.uint8],
     means: NDArray[np.float32],
 ) -> None: ...
+def sum_leans(
+    baf: NDArray[np.float32],
+    phase: NDArray[np.int8],
+    width: int,
+    centre: float,
+    limit: float,
+    sums: NDArray[np.float32],
+    counts: NDArray[np.float32],
+) -> None: ...

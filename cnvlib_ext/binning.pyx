@@ -1,6 +1,6 @@
 """Summaries of the signal in bins of neighbouring markers."""
 
-from libc.stdint cimport uint8_t
+from libc.stdint cimport int8_t, uint8_t
 
 
 def summarize(
@@ -36,3 +36,37 @@ def summarize(
                     total += min(max(x, -lrr_limit), lrr_limit)
                     seen += 1
             means[k] = total / <float>seen
+
+
+def sum_leans(
+    const float[::1] baf,
+    const int8_t[::1] phase,
+    Py_ssize_t width,
+    float centre,
+    float limit,
+    float[::1] sums,
+    float[::1] counts,
+):
+    """Sum in each bin how far heterozygotes' BAF leans to the first haplotype, and count them.
+
+    A lean is scored by Tukey's biweight, in units of `limit`, beyond which it counts for nothing.
+    """
+    cdef Py_ssize_t n = baf.shape[0], k, j, size
+    cdef float scores[256]
+    cdef float total, x, weight, inverse = 1 / limit
+    cdef int seen
+    if phase.shape[0] != n or not 0 < width < 256:
+        raise ValueError("the arrays differ in length, or a bin has no width")
+    if not sums.shape[0] == counts.shape[0] == (n + width - 1) // width:
+        raise ValueError("there must be a sum and a count for each bin")
+    with nogil:
+        for k in range(sums.shape[0]):
+            total, seen, size = 0, 0, min(width, n - k * width)
+            for j in range(size):  # apart from the sum, so that it is vectorised
+                x = (baf[k * width + j] - centre) * inverse
+                weight = <float>1 - x * x
+                scores[j] = phase[k * width + j] * x * weight * weight if weight > 0 else 0
+                seen += (weight > 0) & (phase[k * width + j] != 0)
+            for j in range(size):
+                total += scores[j]
+            sums[k], counts[k] = total, seen

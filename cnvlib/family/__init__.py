@@ -1,12 +1,14 @@
-"""Calls in families: their origin and transmission, and whether the pedigree is right."""
+"""Calls in families: their origin and transmission, disomy, and whether the pedigree is right."""
 
 from cnvlib.family.origins import PedigreeWarning, inheritance
 from cnvlib.family.pedigree import check, duplicates
 from cnvlib.family.transmitting import rates, transmission_test, transmissions
+from cnvlib.family.uniparental import disomy
 
 __all__ = [
     "PedigreeWarning",
     "check",
+    "disomy",
     "duplicates",
     "inheritance",
     "rates",

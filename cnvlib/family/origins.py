@@ -15,7 +15,7 @@ from cnvlib.calls import directions, ploidy_at
 from cnvlib.errors import CnvlibWarning, InputError, some
 from cnvlib.family import mendel
 from cnvlib.family.mendel import MUTATIONS, PASSED, Loci
-from cnvlib.family.pedigree import ABSENT, PARENTS, check_families, families
+from cnvlib.family.pedigree import ABSENT, MEMBERS, PARENTS, check_families, families
 from cnvlib.hmm.model import model_of
 from cnvlib.segments import intervals
 from cnvlib.segments.tables import locate
@@ -36,22 +36,46 @@ def inheritance(
     de_novo_share: float = 0.02,
     n_threads: int | None = None,
 ) -> pd.DataFrame:
-    """Return the calls with their origin, from the signal of the child and of both parents.
+    """Tell each call's origin, from the signal of the child and of both parents.
 
-    `data` must carry a model, as ``study.data`` does. `pedigree` has `sample`, `father` and
-    `mother`; a missing parent is 0, empty or NaN. `de_novo_share` is the prior odds that a rare CNV
-    is new. These columns are added, and are missing for samples with no parent in the data:
+    Parameters
+    ----------
+    data
+        Data that carries a model, as ``study.data`` does.
+    calls
+        Calls of the whole cohort, which also give each CNV's frequency.
+    pedigree
+        A table of `sample`, `father` and `mother`; a missing parent is 0, empty or NaN.
+    de_novo_share
+        The prior odds that a rare CNV is new.
+    n_threads
+        The most tiles at work at once.
 
-    `p_de_novo`, `p_father`, `p_mother`, `p_both`, `p_absent`
-        The posterior of each origin, and that the child has no such CNV. They sum to 1.
-    `origin`
-        The one with a posterior over 0.5: "de novo", "father", "mother" or "both". It is missing if
-        there is none, and where it would rest on a parent who is not in the data.
-    `p_paternal`, `parent_of_origin`
-        For a de novo call, the posterior that it arose on the father's chromosome; and "father" or
-        "mother", if one has 0.95.
-    `pedigree_passed`
-        The verdict of `check`. A failed family also raises a warning: its de novo calls are false.
+    Returns
+    -------
+    pandas.DataFrame
+        The calls with these columns, which are missing for samples with no parent in the data:
+
+        `p_de_novo`, `p_father`, `p_mother`, `p_both`, `p_absent`
+            The posterior of each origin, and that the child has no such CNV. They sum to 1.
+        `origin`
+            The one with a posterior over 0.5: "de novo", "father", "mother" or "both". It is
+            missing if there is none, and where it would rest on a parent who is not in the data.
+        `p_paternal`, `parent_of_origin`
+            For a de novo call, the posterior that it arose on the father's chromosome; and "father"
+            or "mother", if one has 0.95.
+        `pedigree_passed`
+            The verdict of `check`. A failed family, whose de novo calls are false, also warns.
+
+    Examples
+    --------
+    >>> import cnvlib
+    >>> from cnvlib import family, simulate
+    >>> data, pedigree, _ = simulate.trios(simulate.cohort(12, 5000, rng=1).data, rng=1)
+    >>> study = cnvlib.analyze(data)
+    >>> origins = family.inheritance(study.data, study.calls, pedigree)["origin"]
+    >>> "de novo" in set(origins)
+    True
     """
     if not 0 < de_novo_share <= 1:
         raise InputError(f"de_novo_share must be over 0 and at most 1, not {de_novo_share}.")
@@ -102,7 +126,7 @@ def frequencies(
     locus, _ = intervals.reciprocal(intervals.Line(first, np.maximum(stop, first + 1)), 0.5)
     carriers = (np.bincount(locus, direction == sign)[locus[chosen]] for sign in (-1, 1))
     # The family's own three calls must not vouch for themselves.
-    shares = (np.maximum(n - 3, 0) / (2 * data.n_samples) for n in carriers)
+    shares = (np.maximum(n - len(MEMBERS), 0) / (2 * data.n_samples) for n in carriers)
     return mendel.haplotype_prior(*shares)
 
 

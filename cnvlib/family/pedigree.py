@@ -20,7 +20,8 @@ PARENTS = MEMBERS[1:]
 ABSENT = -1
 # Shares of the SNPs. A stranger has 0.05 or more of opposite homozygotes, and a sibling a quarter.
 _MAX_OPPOSITE, _MAX_TRIO_ERRORS, _MIN_DIFFERENT = 0.006, 0.03, 0.1
-_PARTS, _PARTS_KEPT = 32, 28  # of the genome; the worst may hold a deletion or a disomy
+# A disomy or a deletion makes errors too, so the worst chromosome and parts are left out.
+_PARTS, _SHARE_LEFT_OUT = 32, 1 / 8
 _FAMILIES_AT_ONCE = 1024
 
 
@@ -74,12 +75,38 @@ def names_of(data: ArrayData, rows: NDArray[np.intp]) -> ExtensionArray:
 
 
 def check(data: ArrayData, pedigree: pd.DataFrame, *, n_threads: int | None = None) -> pd.DataFrame:
-    """Return, for each child with a parent in the data, whether genotypes and sexes agree with it.
+    """Tell whether genotypes and sexes agree with a pedigree.
 
-    `father_errors` and `mother_errors` are the shares of SNPs at which child and parent are
-    opposite homozygotes, and `trio_errors` the share that the parents together cannot explain.
-    Each leaves out the worst eighth of the genome, so that a large deletion fails no family.
-    `problem` names what is wrong. `passed` is missing if nothing is, but under 400 SNPs tell.
+    Errors are counted outside a family's worst chromosome, and further bad parts up to an eighth of
+    the genome in all, so that a disomy or a large deletion fails no family.
+
+    Parameters
+    ----------
+    data
+        Data with `baf`.
+    pedigree
+        A table of `sample`, `father` and `mother`; a missing parent is 0, empty or NaN.
+    n_threads
+        The most tiles at work at once.
+
+    Returns
+    -------
+    pandas.DataFrame
+        A row for each child with a parent in the data: `sample`, `father`, `mother`, and:
+
+        `father_errors`, `mother_errors`
+            The shares of SNPs at which child and parent are opposite homozygotes.
+        `trio_errors`
+            The share that the parents together cannot explain.
+        `passed`, `problem`
+            The verdict, and what is wrong. It is missing if nothing is, but under 400 SNPs tell.
+
+    Examples
+    --------
+    >>> from cnvlib import family, simulate
+    >>> data, pedigree, _ = simulate.trios(simulate.cohort(6, 5000, rng=0).data, rng=0)
+    >>> family.check(data, pedigree)["passed"].tolist()
+    [True, True]
     """
     return check_families(data, families(data, pedigree), n_threads)
 
@@ -88,12 +115,14 @@ def check_families(data: ArrayData, rows: NDArray[np.intp], n_threads: int | Non
     """Return the table of `check` for the result of `families`."""
     members = np.unique(rows[rows >= 0])
     chosen = data.uncalibrated().drop("lrr").isel(samples=compact(members))
-    calls = qc.genotypes(chosen, n_threads=n_threads).values
-    calls = np.vstack([calls, np.full((1, calls.shape[1]), -1, np.int8)])
+    genotypes = qc.genotypes(chosen, n_threads=n_threads)
+    chrom = pd.factorize(genotypes["chrom"].values)[0]
+    calls = np.vstack([genotypes.values, np.full((1, len(chrom)), -1, np.int8)])
     local = np.where(rows >= 0, np.searchsorted(members, rows), ABSENT)
     starts = range(0, len(rows), _FAMILIES_AT_ONCE)
     rates = pd.concat(
-        [_rates(*calls[local[k : k + _FAMILIES_AT_ONCE].T]) for k in starts], ignore_index=True
+        [_rates(*calls[local[k : k + _FAMILIES_AT_ONCE].T], chrom) for k in starts],
+        ignore_index=True,
     )
     sex = np.where(rows >= 0, data.values("sex", default=None)[rows], "")
     problems = {
@@ -121,36 +150,61 @@ def check_families(data: ArrayData, rows: NDArray[np.intp], n_threads: int | Non
     )
 
 
-def _rates(
-    child: NDArray[np.int8], father: NDArray[np.int8], mother: NDArray[np.int8]
-) -> pd.DataFrame:
-    def share(marked: Mask, *members: NDArray[np.int8]) -> Doubles:
-        called = np.minimum.reduce(members) >= 0
-        errors, n = (
-            np.stack([part.sum(1) for part in np.array_split(cells, _PARTS, axis=1)], 1)
-            for cells in (marked & called, called)
-        )
-        best = np.argsort(errors / np.maximum(n, 1), kind="stable")[:, :_PARTS_KEPT]
-        errors, kept = (np.take_along_axis(counts, best, 1).sum(1) for counts in (errors, n))
-        return errors / np.where((n.sum(1) >= ENOUGH_SNPS) & (kept > 0), kept, np.nan)
+def _error_rate(errors: Mask, called: Mask, chrom: NDArray[np.intp]) -> Doubles:
+    """Return each family's share of errors, outside its worst chromosome and its worst parts."""
+    if len(chrom) < ENOUGH_SNPS:
+        return np.full(len(errors), np.nan)
+    chromosome_starts = np.flatnonzero(np.diff(chrom, prepend=-1))
+    starts = np.union1d(chromosome_starts, np.arange(_PARTS) * len(chrom) // _PARTS)
+    wrong, n = (np.add.reduceat(cells, starts, 1, int) for cells in (errors & called, called))
+    total = n.sum(1, keepdims=True)
+    excess = wrong - n * wrong.sum(1, keepdims=True) / np.maximum(total, 1)
+    by_chromosome = np.add.reduceat(excess, starts.searchsorted(chromosome_starts), 1)
+    worst = chrom[starts] == by_chromosome.argmax(1)[:, None]
+    worst &= (n * ~worst).sum(1, keepdims=True) >= ENOUGH_SNPS // 2
+    order = np.argsort(-(worst + wrong / np.maximum(n, 1)), kind="stable")
+    wrong, n, worst = (np.take_along_axis(values, order, 1) for values in (wrong, n, worst))
+    kept = ~worst & (n.cumsum(1) - n / 2 > _SHARE_LEFT_OUT * total)
+    return (wrong * kept).sum(1) / np.where(total[:, 0] >= ENOUGH_SNPS, (n * kept).sum(1), np.nan)
 
+
+def _rates(
+    child: NDArray[np.int8],
+    father: NDArray[np.int8],
+    mother: NDArray[np.int8],
+    chrom: NDArray[np.intp],
+) -> pd.DataFrame:
     rates = {}
     for name, parent in zip(PARENTS, (father, mother), strict=True):
-        rates[f"{name}_errors"] = share(np.abs(child - parent) == 2, child, parent)
-        rates[name] = share(child != parent, child, parent)
+        called = np.minimum(child, parent) >= 0
+        rates[f"{name}_errors"] = _error_rate(np.abs(child - parent) == 2, called, chrom)
+        n = called.sum(1)
+        rates[name] = ((child != parent) & called).sum(1) / np.where(n >= ENOUGH_SNPS, n, np.nan)
+    called = np.minimum.reduce([child, father, mother]) >= 0
     fewest, most = father // 2 + mother // 2, (father + 1) // 2 + (mother + 1) // 2
-    rates["trio_errors"] = share((child < fewest) | (child > most), child, father, mother)
+    rates["trio_errors"] = _error_rate((child < fewest) | (child > most), called, chrom)
     return pd.DataFrame(rates)
 
 
 def duplicates(
     data: ArrayData, *, subject: str | None = None, n_threads: int | None = None
 ) -> pd.DataFrame:
-    """Return the pairs of samples that are, or should be, one person (or identical twins).
+    """Find the pairs of samples that are, or should be, one person (or identical twins).
 
-    `subject` names a per-sample variable that is equal in intended duplicates. The columns are
-    `sample_a`, `sample_b`, `kinship`, `found` and `expected`; the two differ where samples were
-    mixed up.
+    Parameters
+    ----------
+    data
+        Data with `baf`.
+    subject
+        A per-sample variable that is equal in intended duplicates.
+    n_threads
+        The most tiles at work at once.
+
+    Returns
+    -------
+    pandas.DataFrame
+        `sample_a`, `sample_b`, `kinship`, `found` and `expected`. The last two differ where samples
+        were mixed up.
     """
     related = qc.kinship(data, n_threads=n_threads)
     if related.attrs["n_snps"] < ENOUGH_SNPS and data.n_samples > 1:

@@ -28,12 +28,21 @@ _IMPOSSIBLE = -1e9
 def transmissions(
     data: ArrayData, calls: pd.DataFrame, pedigree: pd.DataFrame, *, n_threads: int | None = None
 ) -> pd.DataFrame:
-    """Return the parents' heterozygous calls, once for each child, with `p_transmitted`.
+    """Tell which of the parents' heterozygous calls each child received.
 
-    That is the posterior, from the child's and the other parent's signal, that the child has the
-    CNV from this parent, given that the call is right. A call is heterozygous if it is one copy off
-    a ploidy of 2. The other new columns are `child`, `parent` ("father" or "mother") and
-    `pedigree_passed`. The arguments are as for `inheritance`.
+    A call is heterozygous if it is one copy off a ploidy of 2.
+
+    Parameters
+    ----------
+    data, calls, pedigree, n_threads
+        As for `inheritance`.
+
+    Returns
+    -------
+    pandas.DataFrame
+        Those calls, once for each `child`, with `parent` ("father" or "mother"), `pedigree_passed`
+        and `p_transmitted`. That is the posterior, from the child's and the other parent's signal,
+        that the child has the CNV from this parent, given that the call is right.
     """
     model_of(data)
     tidy, sample, first, stop = locate(data, calls)
@@ -64,12 +73,23 @@ def transmissions(
 
 
 def rates(inherited: pd.DataFrame, transmitted: pd.DataFrame) -> pd.Series:
-    """Return measures of quality that need no truth, from `inheritance` and `transmissions`.
+    """Measure the quality of calls without any truth, in families that pass `check`.
 
-    `mendelian_error_rate` is the expected share of the `n_child_calls` that no parent passed on.
-    Few CNVs are new, so it is about the share that is false. `transmission_rate`, of the
-    `n_parent_calls`, is 0.5 if all are real, and falls by half the share that is false. Families
-    that failed `check` are left out. To compare sizes or kinds, filter both tables first.
+    To compare sizes or kinds of calls, filter both tables first.
+
+    Parameters
+    ----------
+    inherited, transmitted
+        The results of `inheritance` and `transmissions`.
+
+    Returns
+    -------
+    pandas.Series
+        `n_child_calls`, `mendelian_error_rate`
+            The expected share of the children's calls that no parent passed on. Few CNVs are new,
+            so it is about the share that is false.
+        `n_parent_calls`, `transmission_rate`
+            The share passed on: 0.5 if all are real, less half the share that is false.
     """
     require_columns(inherited, ["p_de_novo", "p_absent", "pedigree_passed"], "inherited calls")
     require_columns(transmitted, ["p_transmitted", "pedigree_passed"], "transmitted calls")
@@ -93,13 +113,29 @@ def transmission_test(
 ) -> pd.DataFrame:
     """Test whether parents pass on a region's losses, or its gains, more often than half the time.
 
-    `transmitted` is from `transmissions`, for a pedigree of affected children. `regions` default to
-    those of its calls. A call counts where it covers `min_overlap` of a region; 0 means any
-    overlap. Families that failed `check` are left out.
+    False calls in parents look like too little transmission, never too much. Families that failed
+    `check` are left out.
 
-    There is a row for each region and `term` ("loss" or "gain") that has a carrier, with the
-    expected counts `transmitted` and `untransmitted`, and `p`: the two-sided exact binomial test of
-    the rounded counts. False calls in parents look like too little transmission, never too much.
+    Parameters
+    ----------
+    transmitted
+        The result of `transmissions`, for a pedigree of affected children.
+    regions
+        A table of regions, or one as text; by default, those of the calls.
+    min_overlap
+        The share of a region that a call must cover; 0 means any overlap.
+
+    Returns
+    -------
+    pandas.DataFrame
+        A row for each region (`chrom`, `start`, `end`, `name`) and `term` ("loss" or "gain") that
+        has a carrier: the expected counts `transmitted` and `untransmitted`, and `p`, the two-sided
+        exact binomial test of the rounded counts.
+
+    References
+    ----------
+    Spielman, McGinnis and Ewens (1993). Transmission test for linkage disequilibrium. American
+    Journal of Human Genetics 52, 506-516.
     """
     from scipy.stats import binom
 

@@ -97,7 +97,7 @@ def read_phase(data: ArrayData, paths: FilePath | list[FilePath]) -> PackedPhase
     left_out["samples"] = int((~has_phase).sum())
     left_out["SNPs that it lacks"] = int(data.values("polymorphic").sum()) - sum(map(len, windows))
     if counts := ", ".join(f"{n:,} {what}" for what, n in left_out.items() if n):
-        warnings.warn(f"The VCF leaves without phase: {counts}.", LeftOutWarning, stacklevel=3)
+        warnings.warn(f"The VCF leaves without phase: {counts}.", LeftOutWarning, stacklevel=5)
     unchanged = [np.ones(data.n_samples, np.int8)] * len(windows)
     return PackedPhase.of_windows(data, windows, kept, unchanged)
 

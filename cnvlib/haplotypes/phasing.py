@@ -8,6 +8,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from cnvlib import blocks
+from cnvlib._core.chips import each_chip
 from cnvlib._core.data import ArrayData
 from cnvlib._core.fitted import FilePath
 from cnvlib._core.tiles import Mask, Source, Tile, compact
@@ -39,6 +40,7 @@ class _Window(NamedTuple):
     ploidy: NDArray[np.int8]
 
 
+@each_chip
 def phase(
     data: ArrayData,
     *,

@@ -69,7 +69,11 @@ def imbalance_of(counts: NDArray[np.uint8], noise: Noise) -> tuple[float, float]
 
 def measure(counts: NDArray[np.uint8], shifts: Floats, noise: Noise) -> Measure:
     """Measure one sample's bins. BAF gives the fraction, and LRR's `shifts` tell the kind."""
-    imbalance, confidence = imbalance_of(counts, noise)
+    return classify(*imbalance_of(counts, noise), shifts, noise)
+
+
+def classify(imbalance: float, confidence: float, shifts: Floats, noise: Noise) -> Measure:
+    """Tell the kind and fraction of an event of known imbalance, from its bins' `shifts` in LRR."""
     fractions = cell_fraction(_CHANGES, min(imbalance, 0.4999))
     shift = median(shifts)
     expected = lrr_shift(_CHANGES, np.minimum(fractions, _MAX_FRACTION))

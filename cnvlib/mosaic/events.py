@@ -5,10 +5,11 @@ import warnings
 import numpy as np
 import pandas as pd
 
+from cnvlib._core.chips import each_chip
 from cnvlib._core.data import ArrayData
-from cnvlib._core.tiles import compact
 from cnvlib.calls import directions
 from cnvlib.errors import InputError, LeftOutWarning, some
+from cnvlib.haplotypes import are_informative, phase
 from cnvlib.mosaic import clones, fragments, search
 from cnvlib.segments.tables import locate
 
@@ -16,85 +17,154 @@ MIN_LENGTH = 2_000_000
 WHOLE = 0.9  # of a chromosome's markers
 # Above these fractions an array cannot tell a mosaic from a change in every cell.
 CONSTITUTIONAL = {"loss": 0.85, "neutral": 0.78, "gain": 0.7}
+_CONSTITUTIONAL_BY_LRR = {"loss": 0.95, "gain": 0.85}
+_USUAL_GAIN_BAF_SHIFT = 0.155  # that of the chips for which those fractions hold
 
 
+@each_chip
 def detect(
-    data: ArrayData, *, min_length: int = MIN_LENGTH, n_threads: int | None = None
+    data: ArrayData,
+    *,
+    min_length: int = MIN_LENGTH,
+    haplotypes: bool = True,
+    n_threads: int | None = None,
 ) -> pd.DataFrame:
-    """Return the losses, gains and copy-neutral changes that only a fraction of the cells carry.
+    """Find the losses, gains and copy-neutral changes that only a fraction of the cells carry.
 
     They are sought wherever a sample should have two copies, against the noise on the rest of its
-    autosomes. Calibrated data, such as ``study.data``, shows much smaller fractions than the input.
-    Samples whose BAF is too noisy are left out, with a warning.
+    autosomes. Samples whose BAF is too noisy are left out, with a warning.
 
-    Beside `sample`, `chrom`, `start`, `end` and `n_markers`, the columns are:
+    Parameters
+    ----------
+    data
+        Data with `lrr` and `baf`. Calibrated data, such as ``study.data``, shows much smaller
+        fractions than the input.
+    min_length
+        The shortest event, in bases.
+    haplotypes
+        Whether to use phase, which shows fractions of a few percent: the data's own `phase`, or
+        else that of `cnvlib.haplotypes.phase` if the cohort's haplotypes are informative.
+    n_threads
+        The most tiles at work at once.
 
-    `kind`, `kind_probability`
-        "loss", "gain" or "neutral", by LRR; "undetermined" if none has a probability over 0.5.
-    `fraction`
-        The share of cells, by BAF.
-    `imbalance`, `lrr`
-        The distance of heterozygotes' BAF from its centre, and the shift in LRR.
-    `confidence`
-        The log likelihood ratio of the imbalance to none.
-    `whole_chromosome`
-        Whether the event holds 90% of the chromosome's markers.
+    Returns
+    -------
+    pandas.DataFrame
+        A row for each event, with `sample`, `chrom`, `start`, `end`, `n_markers` and:
+
+        `kind`, `kind_probability`
+            "loss", "gain" or "neutral", by LRR; "undetermined" if none has a probability over 0.5.
+        `fraction`
+            The share of cells, by BAF.
+        `imbalance`, `lrr`
+            The distance of heterozygotes' BAF from its centre, and the shift in LRR.
+        `confidence`
+            The log likelihood ratio of the imbalance to none.
+        `whole_chromosome`
+            Whether the event holds 90% of the chromosome's markers.
+
+    References
+    ----------
+    Loh et al. (2018). Insights into clonal haematopoiesis from 8,342 mosaic chromosomal
+    alterations. Nature 559, 350-355.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> from cnvlib import mosaic, simulate
+    >>> event = {"sample": "S07", "chrom": "1", "start": 2_000_000, "end": 8_000_000}
+    >>> events = pd.DataFrame([event | {"kind": "neutral", "fraction": 0.4}])
+    >>> data = simulate.plant_mosaics(simulate.cohort(10, 20_000, rng=1).data, events, rng=1)
+    >>> mosaic.detect(data)["sample"].tolist()
+    ['S07']
     """
-    events = _search_all(data, n_threads)
-    return _public(data, events[_is_mosaic(events) & (_length(events) >= min_length)])
+    events = _search_all(data, haplotypes, n_threads)
+    return _public(data, events[_is_mosaic(data, events) & (_length(events) >= min_length)])
 
 
-def aneuploidy(data: ArrayData, *, n_threads: int | None = None) -> pd.DataFrame:
-    """Return the losses and gains of whole chromosomes, in some cells or in all.
+@each_chip
+def aneuploidy(
+    data: ArrayData, *, haplotypes: bool = True, n_threads: int | None = None
+) -> pd.DataFrame:
+    """Find the losses and gains of whole chromosomes, in some cells or in all.
 
-    The columns are those of `detect`, with the mean `copies` in a cell and `mosaic` in place of
-    `whole_chromosome`. Only chromosomes of which a sample should have two are searched: see also
-    `loss_of_y`, and `qc.measure` for XXY and X0.
+    Only chromosomes of which a sample should have two are searched: see also `loss_of_y`, and
+    `cnvlib.qc.measure` for XXY and X0.
+
+    Parameters
+    ----------
+    data, haplotypes, n_threads
+        As for `detect`.
+
+    Returns
+    -------
+    pandas.DataFrame
+        The columns of `detect`, with the mean `copies` in a cell, and `mosaic` in place of
+        `whole_chromosome`.
     """
-    events = _search_all(data, n_threads)
-    change = events["kind"].map(clones.KINDS).astype(float)
-    events = events.assign(copies=2 + change * events["fraction"], mosaic=_is_mosaic(events))
+    events = _search_all(data, haplotypes, n_threads)
+    copies = 2 + events["kind"].map(clones.KINDS).astype(float) * events["fraction"]
+    events = events.assign(copies=copies, mosaic=_is_mosaic(data, events))
     events = _public(data, events[events["kind"] != "neutral"])
     return events[events.pop("whole_chromosome")].reset_index(drop=True)
 
 
+@each_chip
 def resolve(
     data: ArrayData, calls: pd.DataFrame, *, n_threads: int | None = None
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """Return the calls less the fragments of mosaic events, and the events that replace those.
+    """Find the mosaic events, and take their fragments out of the germline calls.
 
-    Only samples with a long call, or a cluster of calls, are searched. A call within an event stays
-    if its LRR stands out from the event's; if only a part's does, it is cut down to that part, with
-    its share of `confidence`. The events are as from `detect`, with the number of calls that each
-    replaces as `n_calls`. Without BAF, or on a few loci, all calls stay.
+    A call within an event stays if its LRR stands out from the event's. If only a part's does, it
+    is cut down to that part, with its share of `confidence`. Without BAF, or on a few loci, there
+    are no events and all calls stay.
+
+    Parameters
+    ----------
+    data
+        The data that was called. Its `phase` is used if it has any.
+    calls
+        Germline calls.
+    n_threads
+        The most tiles at work at once.
+
+    Returns
+    -------
+    calls : pandas.DataFrame
+        The calls that remain.
+    events : pandas.DataFrame
+        The columns of `detect`, and `n_calls`: the calls that the event replaces, which may be 0.
     """
     tidy, rows, first, stop = locate(data, calls)
     tidy = tidy[["chrom", "start", "end"]].assign(
         row=rows, first=first, stop=stop, direction=directions(tidy)
     )
-    suspects = fragments.suspects(tidy) if search.searchable(data) else rows[:0]
-    events, _ = search.search(data, compact(suspects), n_threads)
-    events = events[_is_mosaic(events) & (_length(events) >= MIN_LENGTH)].reset_index(drop=True)
+    events, _ = search.search(data, slice(0, data.n_samples * search.searchable(data)), n_threads)
+    events = events[_is_mosaic(data, events) & (_length(events) >= MIN_LENGTH)]
+    events = events.reset_index(drop=True)
     owner, parts = fragments.sort_out(data, tidy.reset_index(drop=True), events, n_threads)
     events["n_calls"] = np.bincount(owner[owner >= 0], minlength=len(events))
-    kept = fragments.remaining(data, calls, owner, parts)
-    return kept, _public(data, events[events["n_calls"] > 0])
+    return fragments.remaining(data, calls, owner, parts), _public(data, events)
 
 
-def _search_all(data: ArrayData, n_threads: int | None) -> pd.DataFrame:
+def _search_all(data: ArrayData, haplotypes: bool, n_threads: int | None) -> pd.DataFrame:
     data.require("lrr", "baf")
     if not search.searchable(data):
         raise InputError(
             f"The search for mosaics needs {search.MIN_AUTOSOMAL_MARKERS:,} autosomal markers to "
             f"learn the noise from; there are {data.autosomal.sum():,}."
         )
+    if not haplotypes:
+        data = data.drop("phase")
+    elif "phase" not in data and are_informative(data):
+        data = phase(data, n_threads=n_threads)
     events, noisy = search.search(data, slice(0, data.n_samples), n_threads)
     if noisy:
         warnings.warn(
             f"{len(noisy)} samples were not searched for mosaics, because their heterozygotes are "
             f"too few or too noisy: {some(data.values('sample')[noisy])}.",
             LeftOutWarning,
-            stacklevel=3,
+            stacklevel=5,
         )
     return events
 
@@ -103,11 +173,19 @@ def _length(events: pd.DataFrame) -> pd.Series:
     return events["end"] - events["start"]
 
 
-def _is_mosaic(events: pd.DataFrame) -> pd.Series:
+def _is_mosaic(data: ArrayData, events: pd.DataFrame) -> pd.Series:
     limits = {k: clones.imbalance(clones.KINDS[k], f) for k, f in CONSTITUTIONAL.items()}
+    # Chips differ in how far three copies move BAF, and the cohort model has measured this one.
+    emissions = getattr(data.model, "emissions", None)
+    fitted = getattr(
+        emissions, "gain_baf_shift", getattr(emissions, "third", _USUAL_GAIN_BAF_SHIFT)
+    )
+    limits["gain"] *= min(fitted / _USUAL_GAIN_BAF_SHIFT, 1)
     limit = events["kind"].map(limits).astype(float).fillna(float(limits["gain"]))
     # BAF can understate a change: its bands are compressed on some chips, and random at no copies.
-    lowest, highest = clones.lrr_shift([-1, 1], [0.95, 0.85])
+    lowest, highest = (
+        clones.lrr_shift(clones.KINDS[k], f) for k, f in _CONSTITUTIONAL_BY_LRR.items()
+    )
     return (events["imbalance"] < limit) & ~((events["lrr"] < lowest) | (events["lrr"] > highest))
 
 

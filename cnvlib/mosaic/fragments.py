@@ -10,25 +10,13 @@ from cnvlib import blocks
 from cnvlib._core.data import ArrayData
 from cnvlib._core.tiles import Source, Tile
 from cnvlib.calls import intervals
-from cnvlib.mosaic.noise import LRR_LIMIT, WIDTH, level_and_sd
+from cnvlib.mosaic.noise import LRR_LIMIT, level_and_sd
 
-_CLUSTER_CALLS, _CLUSTER_LENGTH = 3, 10_000_000
-_LONG_CALL_MARKERS, _LONG_CALL_LENGTH = 2 * WIDTH, 500_000
 _MIN_STEP = 0.12  # in LRR; waves and a rough baseline stay under it
 # In standard errors: for a call that the event cannot mimic, one that it can, and a part of one.
 _Z_DISTINCT, _Z_MIMICKED, _Z_PART = 2.5, 5.0, 7.0
 _MAX_MARKER_SDS = 4  # so that one outlier makes no part
 _MIN_PART = 5  # markers
-
-
-def suspects(calls: pd.DataFrame) -> NDArray[np.intp]:
-    """Return the samples with a long call, or with several of one direction close together."""
-    calls = calls.sort_values(["row", "direction", "first"])
-    long = calls["stop"] - calls["first"] >= _LONG_CALL_MARKERS
-    long &= calls["end"] - calls["start"] >= _LONG_CALL_LENGTH
-    tracks = calls.groupby(["row", "direction", "chrom"], sort=False)
-    extent = tracks["end"].shift(1 - _CLUSTER_CALLS) - calls["start"]
-    return np.unique(calls["row"][long | (extent <= _CLUSTER_LENGTH)])
 
 
 def sort_out(

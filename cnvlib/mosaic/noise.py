@@ -131,7 +131,7 @@ def fit(counts: Floats, lrr: Floats, chosen: Mask) -> Noise:
     central = pooled * CENTRAL
     n, total = np.maximum(central.sum(1), 1), np.maximum(pooled.sum(1), 1)
     centre = np.where(n >= MIN_HETEROZYGOTES, central @ MIDPOINTS / n, 0.5)
-    # The scale is set so that the score test of a slight imbalance is 0, whatever the noise's shape.
+    # At this scale the score test of a slight imbalance is 0, whatever the noise's true shape.
     shortfall = _tanh2((MIDPOINTS - centre[:, None])[..., None], _SCALES)
     means = (central[:, None] @ shortfall)[:, 0] / n[:, None]
     scale = np.array([np.interp(-1 / 3, -row, _SCALES) for row in means], np.float32)

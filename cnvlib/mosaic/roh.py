@@ -8,19 +8,22 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from cnvlib import blocks
+from cnvlib._core.chips import each_chip
 from cnvlib._core.data import ArrayData
 from cnvlib._core.robust import median, row_medians
 from cnvlib._core.tiles import Index, Mask, Source, Tile, compact, positions
 from cnvlib.calls import intervals
 from cnvlib.hmm import engine
-from cnvlib.mosaic import clones
-from cnvlib.mosaic.search import DiploidRange, diploid_ranges, runs, switching
+from cnvlib.mosaic import clones, search
+from cnvlib.mosaic.search import DiploidRange, diploid_ranges, switching
+from cnvlib.segments.tables import locate
 
+MAX_GAP = 1_000_000
 _SWITCH = 1e-4
 _ERROR = 0.003  # the share of homozygotes that look heterozygous
 _LINKAGE = 0.5  # neighbouring homozygotes are not independent evidence
 _MIN_HETEROZYGOSITY = 0.05
-_MIN_LRR = 0.4 * float(clones.lrr_shift(-1, 1))  # under half way, as some chips respond weakly
+MIN_LRR = 0.4 * float(clones.lrr_shift(-1, 1))  # under half way, as some chips respond weakly
 _LEVEL_MARKERS = 4096
 _HETEROZYGOUS_WITHIN = 0.35  # of a BAF of 0.5: wide, so that a mosaic is no run
 
@@ -36,23 +39,35 @@ class _Plan:
     max_gap: int
 
 
+@each_chip
 def homozygous_runs(
     data: ArrayData,
     *,
     min_length: int = 1_500_000,
     min_markers: int = 100,
-    max_gap: int = 1_000_000,
+    max_gap: int = MAX_GAP,
     n_threads: int | None = None,
 ) -> pd.DataFrame:
-    """Return the runs of homozygosity that have two copies, and so are no deletions.
+    """Find the runs of homozygosity that have two copies, and so are no deletions.
 
-    A run has at least `min_length` bases and `min_markers` markers, and no gap between markers of
-    over `max_gap`. The columns are `sample`, `chrom`, `start`, `end`, `n_markers`, `n_heterozygous`
-    (taken for errors) and `lrr`, the run's median less the sample's.
+    Parameters
+    ----------
+    data
+        Data with `lrr` and `baf`.
+    min_length, min_markers
+        The shortest run, in bases and in markers.
+    max_gap
+        The longest gap between markers within a run, in bases.
+    n_threads
+        The most tiles at work at once.
+
+    Returns
+    -------
+    pandas.DataFrame
+        A row for each run: `sample`, `chrom`, `start`, `end`, `n_markers`, `n_heterozygous` (taken
+        for errors) and `lrr`, the run's median less the sample's.
     """
-    usual = np.flatnonzero(data.autosomal | ~data.autosomal.any())
-    reference = compact(usual[:: len(usual) // _LEVEL_MARKERS + 1])
-    markers = data.values("pos"), data.values("polymorphic"), reference
+    markers = data.values("pos"), data.values("polymorphic"), level_markers(data)
     plan = _Plan(diploid_ranges(data), *markers, min_length, min_markers, max_gap)
     tiles = blocks.by_samples(slice(0, data.n_samples), slice(0, data.n_markers))
     source = data.source("lrr", "baf")
@@ -61,6 +76,61 @@ def homozygous_runs(
     found = intervals(data, row, first, stop).assign(n_heterozygous=hets.astype(np.int64), lrr=lrr)
     found.attrs["build"] = data.build
     return found
+
+
+@each_chip
+def homozygosity(
+    data: ArrayData, runs: pd.DataFrame | None = None, *, n_threads: int | None = None
+) -> pd.DataFrame:
+    """Measure how much of each sample's autosomes lies in runs of homozygosity.
+
+    The share estimates the inbreeding coefficient: about 1/16 in a child of first cousins.
+
+    Parameters
+    ----------
+    data
+        Data with `lrr` and `baf`.
+    runs
+        A result of `homozygous_runs`; by default, that with its defaults.
+    n_threads
+        The most tiles at work at once.
+
+    Returns
+    -------
+    pandas.DataFrame
+        Indexed by sample: `n_runs`; their total `length` and the `longest`, in bases; and their
+        `share` of the autosomes, not counting gaps between markers of over 1 Mb.
+
+    References
+    ----------
+    McQuillan et al. (2008). Runs of homozygosity in European populations. American Journal of Human
+    Genetics 83, 359-372.
+    """
+    runs = homozygous_runs(data, n_threads=n_threads) if runs is None else runs
+    runs = runs[runs["sample"].isin(data.values("sample"))]
+    _, rows, first, stop = locate(data, runs.assign(copy_number=2))
+    steps = np.diff(data.values("pos"), prepend=0)
+    steps[[span.start for span in data.chromosomes.values()]] = 0
+    covered = np.cumsum(steps * (data.autosomal & (steps <= MAX_GAP)))
+    seen = np.flatnonzero(stop > first)
+    seen = seen[data.autosomal[first[seen]]]
+    lengths = pd.Series(covered[stop[seen] - 1] - covered[first[seen]]).groupby(rows[seen])
+    table = lengths.agg(n_runs="size", length="sum", longest="max")
+    table = table.reindex(range(data.n_samples), fill_value=0).set_axis(data.ds.indexes["sample"])
+    return table.assign(share=table["length"] / (covered[-1] or np.nan))
+
+
+def level_markers(data: ArrayData) -> Index:
+    """Return markers whose median LRR is that of two copies."""
+    usual = np.flatnonzero(data.autosomal | ~data.autosomal.any())
+    return compact(usual[:: len(usual) // _LEVEL_MARKERS + 1])
+
+
+def lrr_shift(source: Source, row: int, run: slice, region: DiploidRange, level: float) -> float:
+    """Return a run's median LRR less that of two copies, which is `level` on the autosomes."""
+    if not region.autosomal:  # a vendor's LRR of two copies may be higher on X
+        level = np.fmax(level, _median(source, row, region.span))
+    return _median(source, row, run) - level
 
 
 def _find(source: Source, tile: Tile, plan: _Plan) -> list[tuple[float, ...]]:
@@ -74,15 +144,14 @@ def _find(source: Source, tile: Tile, plan: _Plan) -> list[tuple[float, ...]]:
     against, favour = np.array([np.log(_ERROR / rate), -_LINKAGE * np.log1p(-rate)], np.float32)
     levels = row_medians(source.read("lrr", Tile(tile.samples, plan.reference)))
     found: list[tuple[float, ...]] = []
-    for (span, diploid, autosomal), (het, hom) in zip(plan.ranges, genotypes, strict=True):
+    for region, (het, hom) in zip(plan.ranges, genotypes, strict=True):
+        span, diploid, _ = region
         emissions = np.zeros((*het.shape, 2), np.float32)
         emissions[..., 1] = het * against + hom * favour
         paths = engine.viterbi(emissions, switching(het.shape[1], 2, _SWITCH))
         for k, first, stop in _long_runs(paths * diploid[rows, None], plan.pos[span], plan):
             run = slice(span.start + first, span.start + stop)
-            # A vendor's LRR of two copies may be higher on X than on the autosomes.
-            level = levels[k] if autosomal else np.fmax(levels[k], _median(source, rows[k], span))
-            if (shift := _median(source, rows[k], run) - level) > _MIN_LRR:
+            if (shift := lrr_shift(source, rows[k], run, region, levels[k])) > MIN_LRR:
                 found.append((rows[k], run.start, run.stop, het[k, first:stop].sum(), shift))
     return found
 
@@ -99,7 +168,7 @@ def _long_runs(
 ) -> Iterator[NDArray[np.intp]]:
     # Numbering the states by the gaps passed ends each run at a gap.
     piece = 1 + np.cumsum(np.diff(pos, prepend=pos[0]) > plan.max_gap, dtype=np.int32)
-    row, first, stop = runs(paths * piece)
+    row, first, stop = search.runs(paths * piece)
     long = (pos[stop - 1] - pos[first] + 1 >= plan.min_length) & (stop - first >= plan.min_markers)
     return iter(np.c_[row, first, stop][long])
 

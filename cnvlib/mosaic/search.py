@@ -1,6 +1,8 @@
 """The search for long runs of allelic imbalance, by an HMM over bins of markers."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import compress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,7 +16,7 @@ from cnvlib._core.tiles import Floats, Index, Mask, Source, Tile, floats, positi
 from cnvlib.calls import intervals
 from cnvlib.genome import PSEUDOAUTOSOMAL
 from cnvlib.hmm import engine
-from cnvlib.mosaic import clones, noise
+from cnvlib.mosaic import clones, noise, phased
 from cnvlib.mosaic.clones import Measure
 from cnvlib.mosaic.noise import WIDTH, WINDOW, Bins, Noise
 
@@ -22,6 +24,8 @@ MIN_AUTOSOMAL_MARKERS = 2 * WINDOW * WIDTH
 MIN_BINS = 3
 MIN_CONFIDENCE = 10.0
 _SWITCH = 1e-4
+# What it costs to enter and leave an event, which the decoder waives at a chromosome's end.
+_MIN_PHASED_CONFIDENCE = -2 * np.log(_SWITCH)
 _FRACTIONS = {
     "loss": (0.1, 0.17, 0.28, 0.42, 0.6, 0.8),
     "neutral": (0.07, 0.12, 0.2, 0.32, 0.47, 0.62, 0.76),
@@ -38,6 +42,15 @@ _MAX_WAVES = 0.03  # in a wavier sample, the noise of BAF follows the waves
 _MIN_UNCHANGED = 0.2  # the share of windows outside events from which noise can be learned again
 _MAX_GAP = 0.25  # between like events that are joined, as a share of their joint length
 _SAME_IMBALANCE, _SAME_IMBALANCE_SHARE = 0.015, 0.1  # like events differ by less than their sum
+
+
+class _Event(NamedTuple):
+    """One sample's event, from a first marker to a stop."""
+
+    row: int
+    first: int
+    stop: int
+    measure: Measure
 
 
 class DiploidRange(NamedTuple):
@@ -103,7 +116,7 @@ def search(
     """
     plan = _Plan(diploid_ranges(data), data.values("polymorphic"), "lrr_input" in data)
     tiles = blocks.by_samples(samples, slice(0, data.n_markers))
-    source = data.source(optional=["lrr", "baf"])
+    source = data.source(optional=["lrr", "baf", "phase"])
     parts = list(blocks.run(_search, source, tiles, plan, label="Mosaics", n_threads=n_threads))
     types = dict.fromkeys(("row", "first", "stop"), int) | Measure.__annotations__
     found = pd.DataFrame([row for rows, _ in parts for row in rows], columns=list(types)).astype(
@@ -117,34 +130,96 @@ def search(
 def _search(source: Source, tile: Tile, plan: _Plan) -> tuple[list[tuple], list[int]]:
     rows = positions(tile.samples)
     read = [noise.read_bins(source, tile.samples, s.span, plan.polymorphic) for s in plan.ranges]
-    autosomal = [s.autosomal for s in plan.ranges]
-    autosomes = [part for part, chosen in zip(read, autosomal, strict=True) if chosen]
-    counts, lrr = noise.pool(Bins(*(np.hstack(parts) for parts in zip(*autosomes, strict=True))))
-    quiet = noise.quiet(counts)
-    usual = noise.fit(counts, lrr, quiet)
-    usable = usual.usable
-    ratios = usual.log_ratios(clones.imbalance(*_STATES))
-    paths = [
-        _decode(part, ratios, usual, region.autosomal) * (region.diploid[rows] & usable)[:, None]
-        for part, region in zip(read, plan.ranges, strict=True)
-    ]
-    changed = np.hstack([path for path, chosen in zip(paths, autosomal, strict=True) if chosen])
-    outside = ~noise.in_windows(changed).any(2)
-    enough = outside.sum(1, keepdims=True) >= _MIN_UNCHANGED * outside.shape[1]
-    usual = noise.fit(counts, lrr, np.where(enough, outside, quiet))
-    found = []
-    for region, part, path in zip(plan.ranges, read, paths, strict=True):
-        for k in np.flatnonzero(path.any(1)):
+    paths, usual, usable = _decode_all(read, rows, plan)
+    leanings = _decode_phased(source, tile.samples, usual, plan)
+    found: list[_Event] = []
+    for region, part, path, leaning in zip(plan.ranges, read, paths, leanings, strict=True):
+        changed = path != 0 if leaning is None else (path != 0) | (leaning[0] != 0)
+        for k in np.flatnonzero(changed.any(1) & region.diploid[rows] & usable):
             one = usual.of(k)
-            level = _level(part.lrr[k], path[k], one, region.autosomal, plan.calibrated)
-            events = _events(part.counts[k], part.lrr[k] - level, path[k], one, region.autosomal)
-            taken = 0
-            for first, stop, event in events:
+            level = _level(part.lrr[k], changed[k], one, region.autosomal, plan.calibrated)
+            shifts, events = part.lrr[k] - level, list[_Event]()
+            for first, stop, event in _events(
+                part.counts[k], shifts, path[k], one, region.autosomal
+            ):
                 bounds = region.span.start + WIDTH * np.array([first, stop])
                 first, stop = _refine(source, rows[k], region.span, bounds, event, one, level)
-                found.append((rows[k], max(first, taken), stop, *event))
-                taken = stop
-    return found, rows[~usable].tolist()
+                events.append(
+                    _Event(rows[k], max(first, events[-1].stop if events else 0), stop, event)
+                )
+            if leaning is not None:
+                sides, ratios = (values[k] for values in leaning)
+                for slight in _slight(source, rows[k], region.span, sides, ratios, shifts, one):
+                    events = _likelier(events, slight)
+            found += events
+    return [(*event[:-1], *event.measure) for event in found], rows[~usable].tolist()
+
+
+def _decode_all(
+    read: list[Bins], rows: NDArray[np.intp], plan: _Plan
+) -> tuple[list[NDArray[np.integer]], Noise, Mask]:
+    """Return each range's states, the noise outside them, and which samples could be searched."""
+    autosomal = [region.autosomal for region in plan.ranges]
+    autosomes = zip(*compress(read, autosomal), strict=True)
+    counts, lrr = noise.pool(Bins(*map(np.hstack, autosomes)))
+    quiet = noise.quiet(counts)
+    usual = noise.fit(counts, lrr, quiet)
+    ratios = usual.log_ratios(clones.imbalance(*_STATES))
+    paths = [
+        _decode(part, ratios, usual, region.autosomal)
+        * (region.diploid[rows] & usual.usable)[:, None]
+        for part, region in zip(read, plan.ranges, strict=True)
+    ]
+    outside = ~noise.in_windows(np.hstack(list(compress(paths, autosomal)))).any(2)
+    enough = outside.sum(1, keepdims=True) >= _MIN_UNCHANGED * outside.shape[1]
+    return paths, noise.fit(counts, lrr, np.where(enough, outside, quiet)), usual.usable
+
+
+def _decode_phased(
+    source: Source, samples: Index, usual: Noise, plan: _Plan
+) -> list[tuple[NDArray[np.int8], Floats] | None]:
+    """Return `phased.decode` of each range; None without phase."""
+    if "phase" not in source:
+        return [None] * len(plan.ranges)
+    leans = [phased.read_leans(source, samples, region.span, usual) for region in plan.ranges]
+    sd = phased.lean_sd(list(compress(leans, (region.autosomal for region in plan.ranges))))
+    return [phased.decode(part, sd, _SWITCH) for part in leans]
+
+
+def _slight(
+    source: Source,
+    row: int,
+    span: slice,
+    sides: NDArray[np.int8],
+    ratios: Floats,
+    shifts: Floats,
+    usual: Noise,
+) -> Iterator[_Event]:
+    """Yield the events that phase shows in one sample's bins."""
+    for _, first, stop in zip(*runs(sides[None] != 0), strict=True):
+        confidence = float(ratios[first:stop].sum())
+        if stop - first >= MIN_BINS and confidence >= _MIN_PHASED_CONFIDENCE:
+            markers = slice(span.start + WIDTH * first, min(span.start + WIDTH * stop, span.stop))
+            imbalance = phased.imbalance(source, row, markers, sides[first:stop], usual)
+            measure = clones.classify(imbalance, confidence, shifts[first:stop], usual)
+            yield _Event(row, markers.start, markers.stop, measure)
+
+
+def _likelier(events: list[_Event], slight: _Event) -> list[_Event]:
+    """Return `events` with `slight` in place of those that it overlaps, if it has more evidence.
+
+    A much shorter and stronger event within it is another event, and no rival.
+    """
+
+    def is_rival(other: _Event) -> bool:
+        is_short = 2 * (other.stop - other.first) < slight.stop - slight.first
+        is_nested = is_short and other.measure.imbalance > 2 * slight.measure.imbalance
+        return other.first < slight.stop and slight.first < other.stop and not is_nested
+
+    rivals = list(filter(is_rival, events))
+    if slight.measure.confidence <= sum(rival.measure.confidence for rival in rivals):
+        return events
+    return [*(event for event in events if not is_rival(event)), slight]
 
 
 def _decode(part: Bins, ratios: Floats, usual: Noise, autosomal: bool) -> NDArray[np.integer]:
@@ -161,11 +236,9 @@ def _decode(part: Bins, ratios: Floats, usual: Noise, autosomal: bool) -> NDArra
     return engine.viterbi(clones.robust(emissions).mT, transitions)
 
 
-def _level(
-    lrr: Floats, path: NDArray[np.integer], usual: Noise, autosomal: bool, calibrated: bool
-) -> float:
+def _level(lrr: Floats, changed: Mask, usual: Noise, autosomal: bool, calibrated: bool) -> float:
     """Return the LRR of two copies. A vendor's differs between X and the autosomes."""
-    rest = lrr[(path == 0) & np.isfinite(lrr)]
+    rest = lrr[~changed & np.isfinite(lrr)]
     if not autosomal and len(rest) >= 2 * WINDOW:
         return float(np.median(rest))
     return float(usual.lrr[0]) if autosomal or calibrated else np.nan

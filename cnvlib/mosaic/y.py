@@ -5,6 +5,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from cnvlib import blocks
+from cnvlib._core.chips import each_chip
 from cnvlib._core.data import ArrayData
 from cnvlib._core.robust import MEDIAN_TO_SD, row_medians
 from cnvlib._core.tiles import Floats, Mask, Source, Tile, compact, length
@@ -14,24 +15,36 @@ from cnvlib.schema import LRR_RANGE
 
 MIN_MEN = 5
 _MIN_FRACTION = 0.1
-_SURE = 4.0  # robust SDs among the men
+_OUTLYING_SDS = 4.0  # robust, among the men
+_MIN_LRR_SHARE = 1 / 3  # of the fraction by BAF, which LRR must show for it to be a loss
 _REFERENCE_MARKERS = 1 << 14
 
 
+@each_chip
 def loss_of_y(data: ArrayData, *, n_threads: int | None = None) -> pd.DataFrame:
-    """Return, for each man, the share of his cells that have lost Y, by two independent measures.
+    """Measure the share of each man's cells that have lost Y, in two independent ways.
 
-    `lrr`, `fraction_lrr`
-        The median LRR of Y less that of the autosomes, relative to the median man; and the share
-        that it implies. They need 5 men, most of whom have kept their Y.
-    `imbalance`, `fraction_baf`
-        The imbalance of the pseudoautosomal heterozygotes, 0 unless it is clear; and its share.
-    `fraction`, `lost`
-        `fraction_baf` where the imbalance is clear and LRR does not speak for a gain, else
-        `fraction_lrr`. `lost` needs a share of 0.1, and that imbalance or an outlying LRR.
+    Parameters
+    ----------
+    data
+        Data with `sex` and `lrr`, and markers on Y or pseudoautosomal BAF.
+    n_threads
+        The most tiles at work at once.
 
-    The index is the sample. A measure that the data does not allow is missing, and so is all of a
-    man whose BAF is too noisy for `detect`.
+    Returns
+    -------
+    pandas.DataFrame
+        Indexed by sample. A measure that the data does not allow is missing, and so is all of a
+        man whose BAF is too noisy for `detect`.
+
+        `lrr`, `fraction_lrr`
+            The median LRR of Y less that of the autosomes, relative to the median man; and the
+            share that it implies. They need 5 men, most of whom have kept their Y.
+        `imbalance`, `fraction_baf`
+            The imbalance of the pseudoautosomal heterozygotes, 0 unless it is clear; and its share.
+        `fraction`, `lost`
+            `fraction_baf` where the imbalance is clear and LRR does not speak for a gain, else
+            `fraction_lrr`. `lost` needs a share of 0.1, and that imbalance or an outlying LRR.
     """
     men = np.flatnonzero(data.values("sex") == "male")
     chrom = data.values("chrom")
@@ -65,8 +78,8 @@ def _judged(lrr: pd.Series, imbalance: pd.Series) -> pd.DataFrame:
     by_lrr = (1 - 2 ** (lrr / clones.RESPONSE)).clip(lower=0)
     by_baf = pd.Series(clones.cell_fraction(-1, imbalance))
     # An extra X or Y unbalances these markers too.
-    clear = imbalance.between(0, 0.5, "neither") & ~(by_lrr < by_baf / 3)
-    outlying = lrr < -_SURE * MEDIAN_TO_SD * lrr.abs().median()
+    clear = imbalance.between(0, 0.5, "neither") & ~(by_lrr < _MIN_LRR_SHARE * by_baf)
+    outlying = lrr < -_OUTLYING_SDS * MEDIAN_TO_SD * lrr.abs().median()
     fraction = by_baf.where(clear, by_lrr.fillna(by_baf.where(imbalance == 0)))
     lost = (clear | outlying) & (fraction >= _MIN_FRACTION)
     return pd.DataFrame(

@@ -20,10 +20,17 @@ INHERITED, DE_NOVO, KEPT = range(3)  # kept: the parent does not pass it on
 
 
 class Trios(NamedTuple):
-    """Signal, its `pedigree`, and every member's planted CNVs as a table of calls.
+    """Simulated trios.
 
-    In `truth`, a child's rows have `origin`, and `parent_of_origin` if de novo; a parent's rows
-    have `transmitted`.
+    Parameters
+    ----------
+    data
+        The signal.
+    pedigree
+        A table of `sample`, `father` and `mother`.
+    truth
+        Every member's planted CNVs, as calls. A child's rows have `origin`, and `parent_of_origin`
+        if de novo; a parent's rows have `transmitted`.
     """
 
     data: ArrayData
@@ -41,8 +48,24 @@ def trios(
     """Group the samples of `data` at random into trios, in memory, on the autosomes alone.
 
     Parents have the right `sex` if the data gives it. A child keeps its LRR and its noise in BAF,
-    but takes its genotypes from the parents. For each of `sizes`, in markers, a family has a loss
-    and a gain that are inherited, two that are de novo, and two that a parent does not pass on.
+    but takes its genotypes from the parents.
+
+    Parameters
+    ----------
+    data
+        Unrelated samples, with `lrr` and `baf`.
+    sizes
+        For each size, in markers, a family has a loss and a gain that are inherited, two that are
+        de novo, and two that a parent does not pass on.
+    loss_shift
+        The LRR of one copy.
+    rng
+        A seed or a generator.
+
+    Returns
+    -------
+    Trios
+        The signal, its pedigree, and the planted CNVs.
     """
     generator = np.random.default_rng(rng)
     data = data.isel(markers=data.autosomal).uncalibrated()

@@ -19,11 +19,27 @@ def plant_mosaics(
     loss_shift: float = LOSS_SHIFT,
     rng: Seed = None,
 ) -> ArrayData:
-    """Return data, in memory, in which a fraction of the cells carries each event.
+    """Plant events that only a fraction of the cells carry.
 
-    `events` has `sample`, `chrom`, `start`, `end`, `kind` ("loss", "gain" or "neutral") and
-    `fraction`. Each heterozygote's BAF moves up or down at random, and keeps its noise.
-    `loss_shift` is the LRR of one copy in all cells.
+    Heterozygotes keep their noise. Their BAF leans to one haplotype if the data has `phase`, and
+    otherwise up or down at random.
+
+    Parameters
+    ----------
+    data
+        Data with `lrr` and `baf`.
+    events
+        A table of `sample`, `chrom`, `start`, `end`, `kind` ("loss", "gain" or "neutral") and
+        `fraction`.
+    loss_shift
+        The LRR of one copy in all cells.
+    rng
+        A seed or a generator.
+
+    Returns
+    -------
+    ArrayData
+        The data with the events, in memory.
     """
     rng = np.random.default_rng(rng)
     events = tidy_intervals(events, "events", data.species)
@@ -41,6 +57,9 @@ def plant_mosaics(
         lrr[sample, first:stop] += clones.lrr_shift(change, fraction, -loss_shift)
         values = baf[sample, first:stop]
         het = np.abs(values - 0.5) < 0.25
-        moves = rng.choice([-1, 1], het.sum()) * clones.imbalance(change, fraction)
-        values[het] = np.clip(values[het] + moves, 0, 1)
+        sides = rng.choice([-1, 1], het.sum())
+        if "phase" in data:
+            phase = data["phase"][sample, first:stop].values[het]
+            sides = np.where(phase, phase * rng.choice([-1, 1]), sides)
+        values[het] = np.clip(values[het] + sides * clones.imbalance(change, fraction), 0, 1)
     return data.assign(lrr=lrr, baf=baf)
