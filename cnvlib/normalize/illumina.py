@@ -154,7 +154,8 @@ def _fit(x: Doubles, y: Doubles, norm_id: int, gentrain: int) -> Transform:
         one_colour = gentrain == 3 and norm_id >= IDS_PER_ASSAY_TYPE
         return _fit_one_colour(x, y) if one_colour else _fit_scales(x, y, gentrain)
     if len(x) >= _MIN_TRIMMED_LOCI:
-        kept = np.flatnonzero(_within_tails(x) & _within_tails(y) & _within_tails(y / (x + y)))
+        share = np.fmax(y / (x + y), -1)  # missing loci sort first
+        kept = np.flatnonzero(_within_tails(x) & _within_tails(y) & _within_tails(share))
         x, y = x[kept], y[kept]
     return _fit_axes(x, y, centred=gentrain == 2) if len(x) >= MIN_LOCI else UNFITTED
 
@@ -225,19 +226,19 @@ def _fit_one_colour(x: Doubles, y: Doubles) -> Transform:
 
 def _within_tails(values: Doubles) -> NDArray[np.bool_]:
     """Tell which values are not outliers."""
-    ordered = np.sort(values[~np.isnan(values)])
-    if len(ordered) < _OUTLIER_RANK:
-        return np.zeros(len(values), bool)
+    # The limits are in single precision, whose rounding decides on a value that is the limit.
+    ordered = values.astype(np.float32)
+    ordered.sort()
     low = min(ordered[_OUTLIER_RANK - 1], _at_percent(ordered, _OUTLIER_PERCENT))
     high = max(ordered[-_OUTLIER_RANK], _at_percent(ordered, 100 - _OUTLIER_PERCENT))
     return (values > low) & (values < high)
 
 
-def _at_percent(values: Doubles, percent: float) -> float:
+def _at_percent(values: Doubles | Floats, percent: float) -> float:
     """Interpolate, with value i of n at (i + 1/2) / n: of sorted values, Hazen's percentile."""
     place = min(max(len(values) * percent / 100 - 0.5, 0), len(values) - 1)
     below, above = values[int(place)], values[min(int(place) + 1, len(values) - 1)]
-    return float(below + (above - below) * (place % 1))
+    return float(below) + float(above - below) * (place % 1)
 
 
 def _trimmed_mean(values: Doubles, percent: float) -> float:

@@ -67,7 +67,7 @@ def read_manifest(path: FilePath) -> pd.DataFrame:
         `attrs` holds `build`, `species`, `binary`, and the `controls`' addresses by name.
     """
     path = Path(path).expanduser()
-    binary = compression.head(path, len(MAGIC)) == MAGIC
+    binary = is_binary(path)
     loci, controls = _binary(path) if binary else _csv(path)
     if pc.mean(pc.match_substring_regex(loci["name"][:1000], r"^cg\d{8}")).as_py() > 0.5:
         raise InputError(f"{path}: the manifest of a methylation chip, which cnvlib cannot read.")
@@ -82,7 +82,7 @@ def read_manifest(path: FilePath) -> pd.DataFrame:
     if "pool" in loci:
         ids = loci["pool"] + IDS_PER_ASSAY_TYPE * loci["assay_type"].astype(np.int16)
         # The vendor keeps IDs in a byte, so that on the densest chips some of them merge.
-        columns["norm_id"] = np.where(ids < 0, -1, ids % 256 if binary else ids)
+        columns["norm_id"] = np.where(loci["assay_type"] < 0, -1, ids % 256 if binary else ids)
     frame = pd.DataFrame(columns, copy=False)
     frame.attrs = {name: _commonest(loci.get(name)) for name in ("build", "species")} | {
         "binary": binary,
@@ -101,8 +101,12 @@ def marker_table(path: FilePath) -> pd.DataFrame:
 
 def is_manifest(path: Path) -> bool:
     """Tell whether a table of markers has bead addresses."""
-    start = compression.head(path)
-    return start.startswith(MAGIC) or b"addressa" in start.replace(b"\0", b"").lower()
+    return is_binary(path) or b"addressa" in compression.head(path).replace(b"\0", b"").lower()
+
+
+def is_binary(path: Path) -> bool:
+    """Tell whether a manifest is a BPM file."""
+    return compression.head(path, len(MAGIC)) == MAGIC
 
 
 def _commonest(column: Any) -> str | None:
