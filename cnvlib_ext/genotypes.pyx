@@ -8,8 +8,8 @@ from libc.math cimport INFINITY, NAN
 
 from cnvlib_ext.rows cimport check_rows
 from cnvlib_ext.simd cimport (
-    LANES, choose, less, load, present, splat, store, vabs, vclip, vec, vexp, vlog, vmax, vsqrt,
-    where,
+    LANES, choose, either, less, load, present, splat, store, vabs, vclip, vec, vexp, vlog, vmax,
+    vsqrt, where,
 )
 
 cdef enum:
@@ -264,7 +264,7 @@ def log_ratios(
 ):
     """Write LRR: the scaled cell's level less that of the clusters, interpolated at its BAF.
 
-    A marker whose centres are NaN has one target, `a`. The ratio r becomes
+    A marker whose centres are NaN may lack `b`. The ratio r becomes
     `baseline` + (1 - `baseline`) r before its logarithm is taken.
     """
     cdef Py_ssize_t m = out.shape[1], block, i, j
@@ -286,7 +286,9 @@ def log_ratios(
                 expected = middle + where(
                     present(baf), (outer - middle) * vabs(baf + baf - splat(1))
                 )
-                total = first + where(present(load(&centres[1, j], m - j)), second)
+                total = first + where(
+                    either(present(load(&centres[1, j], m - j)), present(second)), second
+                )
                 total *= splat(scale[i])
                 ratio = vmax(total, splat(MIN_TOTAL)) * vexp(expected * splat(-1 / LOG2_E))
                 ratio = splat(baseline) + splat(1 - baseline) * ratio

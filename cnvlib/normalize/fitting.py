@@ -2,18 +2,19 @@
 
 import warnings
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from cnvlib import blocks, genome
 from cnvlib._core import tiles
+from cnvlib._core.chips import each_chip
 from cnvlib._core.data import ArrayData
 from cnvlib._core.fitted import Savable
 from cnvlib._core.robust import row_medians
 from cnvlib._core.tiles import Doubles, Floats, Index, Mask, Source, Tile
-from cnvlib.errors import CnvlibWarning
+from cnvlib.errors import CnvlibWarning, InputError
 from cnvlib.normalize.mixtures import (
     AB,
     MIN_ARRAYS,
@@ -27,6 +28,7 @@ from cnvlib.normalize.scaling import ALLELES, autosomal_median, scale_arrays
 
 MAX_ARRAYS = 1000
 AMPLE_ARRAYS = 10
+_SCAN_FORMATS = {"IdatPair", "GtcFile"}  # as `io.read_signal` records them
 _SURVEY_MARKERS, _SURVEY_RUN = 4096, 256
 _MIN_X_MARKERS = 50  # to tell the sexes apart by signal
 _USUAL_STEP, _STEP_RANGE = -0.5, (-1.2, -0.25)  # LRR of one copy
@@ -56,6 +58,8 @@ class Clusters(Savable):
         How many arrays were used.
     typical_level
         The median autosomal level of AB, which lets data with only some markers be scaled.
+    sums_all
+        Whether levels include B at intensity-only markers; not so in the first saved format.
     """
 
     markers: NDArray[np.object_]
@@ -64,6 +68,11 @@ class Clusters(Savable):
     pfb: Floats
     n_samples: int
     typical_level: float
+    sums_all: bool = True
+
+    @classmethod
+    def _upgraded(cls, fields: dict[str, Any], version: int) -> dict[str, Any]:
+        return super()._upgraded(fields, version) | {"sums_all": version > 1}
 
     def __repr__(self) -> str:
         return f"Clusters: {len(self.markers):,} markers, from {self.n_samples:,} arrays"
@@ -77,6 +86,7 @@ class _Part(NamedTuple):
     step: float
 
 
+@each_chip
 def fit(data: ArrayData, *, n_threads: int | None = None) -> Clusters:
     """Learn each marker's genotype clusters from `allele_a` and `allele_b`.
 
@@ -86,7 +96,7 @@ def fit(data: ArrayData, *, n_threads: int | None = None) -> Clusters:
 
     One or two arrays cannot tell a probe's response from a CNV. Every marker then gets the chip's
     clusters, and LRR is too noisy for all but very large events. Under 10 arrays there is a
-    `FewArraysWarning`.
+    `FewArraysWarning`, or for IDAT and GTC files, which have a better remedy, a refusal.
 
     Parameters
     ----------
@@ -105,6 +115,7 @@ def fit(data: ArrayData, *, n_threads: int | None = None) -> Clusters:
     scaled = np.flatnonzero(np.isfinite(data.values("array_scale")))
     rows = tiles.compact(tiles.evenly(scaled, MAX_ARRAYS))
     n_arrays = tiles.length(rows)
+    _require_enough_scans(data, n_arrays)
     warn_of_few(n_arrays)
     autosomal = _survey(data, rows, data.autosomal)
     prior = learn_prior(autosomal)
@@ -120,6 +131,16 @@ def fit(data: ArrayData, *, n_threads: int | None = None) -> Clusters:
             centres[:, markers], levels[:, markers], pfb[markers] = fitted
     typical = autosomal_median(data, levels[AB])
     return Clusters(data.values("marker"), centres, levels, pfb, n_arrays, typical)
+
+
+def _require_enough_scans(data: ArrayData, n_arrays: int) -> None:
+    formats = {name for step in data.history for name in step.get("formats", ())}
+    if n_arrays < AMPLE_ARRAYS and formats & _SCAN_FORMATS:
+        raise InputError(
+            f"{n_arrays} array(s) are too few to learn genotype clusters from; {AMPLE_ARRAYS} are "
+            "needed. Pass the chip's cluster file (EGT) to io.read_signal as clusters=, add arrays "
+            "of the same chip, or use the reference of a larger study that was read without one."
+        )
 
 
 def warn_of_few(n_arrays: int) -> None:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from cnvlib._core import tiles
+from cnvlib._core.chips import each_chip
 from cnvlib._core.data import ArrayData
 from cnvlib._core.references import aligned
 from cnvlib._core.tiles import Floats, Source, Tile
@@ -19,6 +20,7 @@ from cnvlib_ext import genotypes
 RESTORED_BACKGROUND = 0.3
 
 
+@each_chip
 def arrays(
     data: ArrayData, clusters: Clusters | None = None, *, n_threads: int | None = None
 ) -> ArrayData:
@@ -69,7 +71,7 @@ def arrays(
     scale = scale * 2 ** (autosomal_median(data, levels[AB]) - clusters.typical_level)
     source = with_both_alleles(data).source(*ALLELES)
     baseline = RESTORED_BACKGROUND if "probeset_status" in data else 0
-    ratios = _Ratios(source, scale.astype(np.float32), centres, levels, baseline)
+    ratios = _Ratios(source, scale.astype(np.float32), centres, levels, baseline, clusters.sums_all)
     given = data.values("pfb", default=np.nan)
     return scaled.assign(
         lrr=tiles.derived(ratios.lrr, data.shape),
@@ -85,10 +87,13 @@ class _Ratios:
     centres: Floats
     levels: Floats
     baseline: float
+    sums_all: bool
 
     def lrr(self, tile: Tile) -> Floats:
         a, b = (self.source.read(name, tile) for name in ALLELES)
         centres, levels = _columns(self.centres, tile), _columns(self.levels, tile)
+        if not self.sums_all:
+            b = np.where(np.isnan(centres[AB]), np.float32(np.nan), b)
         out = np.empty(tile.shape, np.float32)
         genotypes.log_ratios(a, b, self.scale[tile.samples], centres, levels, self.baseline, out)
         return out

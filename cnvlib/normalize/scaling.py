@@ -6,6 +6,7 @@ import numpy as np
 
 from cnvlib import blocks
 from cnvlib._core import robust, tiles
+from cnvlib._core.chips import each_chip
 from cnvlib._core.data import ArrayData
 from cnvlib._core.tiles import Floats, Mask, Source, Tile
 from cnvlib.errors import InputError, some
@@ -14,6 +15,7 @@ ALLELES = ("allele_a", "allele_b")
 MIN_TOTAL = 1 / 64  # where logarithms are cut off, as in the kernel
 
 
+@each_chip
 def scale_arrays(data: ArrayData, *, n_threads: int | None = None) -> ArrayData:
     """Scale each array so that its median autosomal total, A + B, is 2.
 
@@ -60,8 +62,8 @@ def with_both_alleles(data: ArrayData) -> ArrayData:
 
 
 def totals(a: Floats, b: Floats, polymorphic: Mask) -> Floats:
-    """Return A + B at SNPs, and A elsewhere."""
-    return a + np.where(polymorphic, b, np.float32(0))
+    """Return A + B. An intensity-only marker need not have B, but on Illumina's chips it does."""
+    return a + np.where(np.isnan(b) & ~polymorphic, np.float32(0), b)
 
 
 def autosomal_median(data: ArrayData, values: Floats) -> float:

@@ -268,7 +268,9 @@ def _with_iso_dates(scans: list[_Scan]) -> list[_Scan]:
         is_numeric = bool(_DAY_AND_MONTH.match(text))
         if not text or (is_numeric and day_first == month_first):
             return text
-        date = pd.to_datetime(text, errors="coerce", format="mixed", dayfirst=day_first & is_numeric)
+        date = pd.to_datetime(
+            text, errors="coerce", format="mixed", dayfirst=day_first & is_numeric
+        )
         return text if pd.isna(date) else date.isoformat()
 
     return [replace(scan, scan_date=iso(scan.scan_date)) for scan in scans]

@@ -11,11 +11,13 @@ from cnvlib._core.fitted import FilePath, as_paths
 from cnvlib.errors import InputError, LeftOutWarning, some
 from cnvlib.io._text import compression
 from cnvlib.io.affymetrix import chp
+from cnvlib.io.illumina import scans
 from cnvlib.io.signal import bcf, text, vcf
 from cnvlib.io.signal.blocks import Annotations, Reader, Recogniser
 
 # Text comes last, as it alone cannot be told by its first bytes.
 FORMATS: list[Recogniser] = [
+    scans.recognise,
     vcf.recognise,
     bcf.recognise,
     chp.recognise,
