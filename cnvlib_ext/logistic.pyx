@@ -25,6 +25,7 @@ cdef enum:
     MAX_STEPS = 100
 
 cdef double LONGEST_STEP = 4  # of any sample's log odds
+cdef double EMPTY = 1e-20  # the weight of a stratum in which no sample has a value
 cdef double SINGULAR = 1e-6
 cdef double SEPARATED = 1e-5  # of the information under the null
 cdef double HALF_CHI2_95 = 1.920729410347062
@@ -174,7 +175,7 @@ cdef class Fitter:
         cdef vec mean
         for b in range(self.null.n_strata):
             first, stop = start(&self.null, b), start(&self.null, b + 1)
-            self.stratum_weight[b] = max(total(self.weight, first, stop), 1e-20)
+            self.stratum_weight[b] = max(total(self.weight, first, stop), EMPTY)
             for j in range(self.k):
                 source = self.x
                 if j < self.k - 1:
@@ -251,6 +252,8 @@ cdef class Fitter:
         cdef double value, gain = 0
         for b in range(self.null.n_strata):
             value = -total(self.excess, start(&self.null, b), start(&self.null, b + 1))
+            if self.stratum_weight[b] <= EMPTY:
+                value = 0
             self.stratum_step[b] = value / self.stratum_weight[b]
             gain += value * self.stratum_step[b]
         for j in range(self.k):

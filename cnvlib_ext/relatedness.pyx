@@ -31,29 +31,35 @@ cdef inline int squared_distance(const uint64_t *a, const uint64_t *b) noexcept 
 def screen(
     const uint64_t[:, :, ::1] bits,
     const float[:, ::1] allowed,
+    const int32_t[::1] order,
     Py_ssize_t first,
     uint8_t[:, ::1] near,
 ):
-    """Set `near[i, j]` where sample i comes before sample `first + j`, and stays close to it.
+    """Set `near[k, j]` where sample `order[first + j]` stays close to the one k + 1 places before.
 
     `allowed[i, s]` is the greatest squared distance from sample i, summed up to stage s.
     """
-    cdef Py_ssize_t other, sample, stage, stop = near.shape[0], n_stages = bits.shape[1]
+    cdef Py_ssize_t place, before, a, b, stage, window = near.shape[0], n_stages = bits.shape[1]
+    cdef Py_ssize_t stop = first + near.shape[1]
     cdef int distance
     if bits.shape[2] != STAGE or allowed.shape[0] != bits.shape[0] or allowed.shape[1] != n_stages:
         raise ValueError("bits and allowed differ in shape")
-    if first < 0 or stop != first + near.shape[1] or stop > bits.shape[0]:
-        raise ValueError("near must end at its last sample")
+    if first < 0 or stop > order.shape[0]:
+        raise ValueError("near must lie within the order")
+    for place in range(max(first - window, 0), stop):
+        if not 0 <= order[place] < bits.shape[0]:
+            raise ValueError("the order names no sample")
     with nogil:
-        for other in range(stop):
-            for sample in range(max(first, other + 1), stop):
-                distance = 0
+        for before in range(max(first - window, 0), stop):
+            a = order[before]
+            for place in range(max(first, before + 1), min(stop, before + 1 + window)):
+                b, distance = order[place], 0
                 for stage in range(n_stages):
-                    distance += squared_distance(&bits[sample, stage, 0], &bits[other, stage, 0])
-                    if distance > min(allowed[sample, stage], allowed[other, stage]):
+                    distance += squared_distance(&bits[a, stage, 0], &bits[b, stage, 0])
+                    if distance > min(allowed[a, stage], allowed[b, stage]):
                         break
                 else:
-                    near[other, sample - first] = True
+                    near[place - before - 1, place - first] = True
 
 
 def compare(const uint64_t[:, :, ::1] bits, const int32_t[:, ::1] pairs, int32_t[:, ::1] counts):

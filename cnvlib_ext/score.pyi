@@ -6,9 +6,21 @@ from numpy.typing import NDArray
 FIELDS: tuple[str, ...]
 TESTS: tuple[str, ...]
 ESTIMATES: tuple[str, ...]
+FAMILIES: tuple[str, ...]
 
 class Tester:
     def __init__(
-        self, null: Any, other: NDArray[np.float32], binary: bool, dispersion: float
+        self,
+        null: Any,
+        family: str,
+        atoms: NDArray[np.float32],
+        dispersion: float,
+        min_carriers: float,
     ) -> None: ...
-    def test(self, columns: NDArray[np.float32], out: NDArray[np.float64]) -> None: ...
+    def complete(self, columns: NDArray[np.float32], out: NDArray[np.float32]) -> None: ...
+    def test(
+        self,
+        columns: NDArray[np.float32],
+        out: NDArray[np.float64],
+        exact: NDArray[np.float64] | None = None,
+    ) -> None: ...

@@ -4,9 +4,10 @@ cimport cython
 from libc.math cimport INFINITY, M_SQRT1_2, NAN, copysign, erfc, exp, fabs, log, rint, sqrt
 from libc.string cimport memcpy, memset
 
+from cnvlib_ext.cumulants cimport Terms, bernoulli, empirical, logistic, poisson, softplus
 from cnvlib_ext.simd cimport (
     LANES, choose, flush_subnormals, lane_bits, lane_max, lane_sum, less, present,
-    restore_subnormals, splat, vabs, vec, vexp, vlog, vmax, vmin, where,
+    restore_subnormals, splat, vabs, vec, vexp, vmax, vmin, where,
 )
 from cnvlib_ext.padded cimport PaddedNull, check_shapes, start, view
 from cnvlib_ext.sums cimport dot, precise_dot, total
@@ -19,21 +20,33 @@ cdef extern from *:
     int lowest_bit "__builtin_ctz"(unsigned bits) noexcept nogil
 
 FIELDS = (
-    "carriers", "case_carriers", "minority", "spread", "score", "variance", "neighbour",
-    "other_score", "p", "test", "beta", "se", "ci_low", "ci_high", "estimate",
+    "n", "n_cases", "carriers", "case_carriers", "minority", "spread", "score", "variance", "ratio",
+    "neighbour", "skewness", "kurtosis", "p", "test", "beta", "se", "ci_low", "ci_high",
+    "estimate",
 )
 TESTS = ("score", "saddlepoint", "exact")
 ESTIMATES = ("one step", "approximate firth")
+FAMILIES = ("normal", "bernoulli", "poisson", "empirical")
+
+cdef enum Family:
+    NORMAL
+    BERNOULLI
+    POISSON
+    EMPIRICAL
 
 cdef struct Result:
+    double n  # the samples that have a value
+    double n_cases
     double carriers  # the sum of absolute values, each counting at most 1
     double case_carriers
     double minority  # the sum of distances from the whole number nearest the mean
     double spread  # the weighted sum of squares about that number
     double score
-    double variance
+    double variance  # under the weights alone
+    double ratio  # of the true variance to that
     double neighbour  # correlation with the column before, both adjusted
-    double other_score
+    double skewness  # of the score; for measurements, over that of one residual
+    double kurtosis
     double p
     double test
     double beta
@@ -60,15 +73,7 @@ cdef double TAIL = 2  # nearer the mean than this many SDs, the normal distribut
 cdef double EXACT_SHARE = 0.9  # of the spread, which the carriers must hold
 cdef double CONSTANT = 1e-8
 cdef double COLLINEAR = 1e-4
-
-
-cdef inline vec softplus(vec eta, vec small) noexcept nogil:
-    """Return log(1 + exp(eta)), given exp(-|eta|)."""
-    return vmax(eta, splat(0)) + vlog(splat(1) + small)
-
-
-cdef inline vec logistic(vec eta, vec small) noexcept nogil:
-    return choose(less(eta, splat(0)), small, splat(1)) / (splat(1) + small)
+cdef double INDEPENDENT = 0.01  # a ratio this near 1 means that the carriers have no relatives
 
 
 cdef inline void set_interval(Result *result) noexcept nogil:
@@ -86,12 +91,22 @@ cdef inline double penalised_slope(double score, const Cumulants *at) noexcept n
 
 @cython.final
 cdef class Tester:
-    """Tests the columns of a tile in turn; `dispersion` multiplies each score's variance."""
+    """Tests the columns of a tile in turn.
+
+    The residuals are of one of `FAMILIES`. An empirical one takes the values ``atoms[0]``, which
+    rise and have variance 1, with the chances ``atoms[1]``. `dispersion` multiplies each score's
+    variance. A column with under `min_carriers` gets its moments, and no p-value.
+
+    A score whose variance is d times that of independent residuals gets the cumulant generating
+    function K(d t) / d. That keeps its range, and is exact for matched pairs.
+    """
 
     cdef object kept
     cdef PaddedNull null
-    cdef bint binary
-    cdef double dispersion, top, previous_variance, normal_variance, faint_variance
+    cdef Family family
+    cdef const float[:, ::1] atoms
+    cdef double dispersion, min_carriers, n_samples
+    cdef double top, previous_variance, normal_variance, faint_variance
     cdef Py_ssize_t n_carriers
     cdef vec *x
     cdef vec *weighted
@@ -103,20 +118,23 @@ cdef class Tester:
     cdef vec *packed_eta
     cdef vec *packed_mean
     cdef vec *packed_softplus
-    cdef const vec *other
     cdef double[::1] stratum_weight, stratum_cases, stratum_size
     cdef Py_ssize_t[::1] carriers
     cdef double table[MAX_EXACT + 1][WIDTH]
 
-    def __init__(self, null, const float[::1] other, bint binary, double dispersion):
-        cdef Py_ssize_t n_padded = other.shape[0]
+    def __init__(
+        self, null, str family, const float[:, ::1] atoms, double dispersion, double min_carriers
+    ):
+        cdef Py_ssize_t n_padded = len(null.residual)
+        if family == "empirical" and (atoms.shape[0] != 2 or not atoms.shape[1]):
+            raise ValueError("atoms must be values and their chances")
         self.null = view(null, n_padded)
         cdef float[:, ::1] work = zeros(8, n_padded + 16)
         cdef double[:, ::1] slopes = np.zeros((2, self.null.n_covariates + 1))
-        self.kept = null, other, work, slopes
+        self.kept = null, work, slopes
         self.slopes, self.previous_slopes = &slopes[0, 0], &slopes[1, 0]
         self.previous_variance = 1
-        self.other, self.binary, self.dispersion = <const vec *>&other[0], binary, dispersion
+        self.family, self.atoms, self.dispersion = FAMILIES.index(family), atoms, dispersion
         self.x, self.weighted = <vec *>&work[0, 0], <vec *>&work[1, 0]
         self.centred, self.previous = <vec *>&work[2, 0], <vec *>&work[3, 0]
         self.packed_x, self.packed_eta = <vec *>&work[4, 0], <vec *>&work[5, 0]
@@ -126,18 +144,32 @@ cdef class Tester:
         self.stratum_cases, self.stratum_weight, self.stratum_size = np.add.reduceat(
             [outcome, weight, weight > 0], null.bounds[:self.null.n_strata], axis=1, dtype=float
         )
+        self.n_samples, self.min_carriers = np.sum(self.stratum_size), min_carriers
 
-    def test(self, const float[:, ::1] columns, double[:, ::1] out):
-        """Fill a row of `FIELDS` for each column; NaN counts as the column's mean.
+    def complete(self, const float[:, ::1] columns, float[:, ::1] out):
+        """Fill `out` with the columns as `test` takes them: see `centre`."""
+        cdef Py_ssize_t j
+        cdef Result result
+        if columns.shape[1] != self.null.n * LANES or np.shape(out) != np.shape(columns):
+            raise ValueError("the null model and the columns differ in shape")
+        with nogil:
+            for j in range(columns.shape[0]):
+                self.centre(<const vec *>&columns[j, 0], &result)
+                memcpy(&out[j, 0], self.x, columns.shape[1] * sizeof(float))
 
-        `p` and what follows it are filled only for a binary outcome, and `other_score`, the sum of
-        products with `other`, only otherwise.
-        The variance is 0 where the null model explains the column.
+    def test(self, const float[:, ::1] columns, double[:, ::1] out, const double[::1] exact=None):
+        """Fill a row of `FIELDS` for each column.
+
+        `exact` has the scores' variances, where the weights alone do not give them. The variance is
+        0 where the null model explains the column.
         """
         cdef Py_ssize_t j
         cdef unsigned mode
         cdef Result *result
+        cdef bint is_given = exact is not None
         check_shapes(&self.null, columns, out, len(FIELDS))
+        if is_given and exact.shape[0] != columns.shape[0]:
+            raise ValueError("exact must have an entry for each column")
         with nogil:
             mode = flush_subnormals()
             out[:, :] = NAN
@@ -145,36 +177,61 @@ cdef class Tester:
                 result = <Result *>&out[j, 0]
                 self.centre(<const vec *>&columns[j, 0], result)
                 self.adjust(result)
-                if result.variance > 0:
-                    if self.binary:
+                result.ratio = exact[j] / result.variance if is_given else 1
+                if not result.ratio > COLLINEAR:
+                    result.variance = 0
+                if result.variance > 0 and result.minority >= self.min_carriers:
+                    if self.family != NORMAL:
                         self.judge(result)
                     self.remember(result)
             restore_subnormals(mode)
 
     cdef void centre(self, const vec *column, Result *result) noexcept nogil:
         """Count the carriers, and set `x` to the column less its commonest whole number."""
-        cdef vec zero = splat(0), one = splat(1), x, share
-        cdef vec summed = zero, seen = zero, carriers = zero, cases = zero, top = zero
-        cdef Py_ssize_t i
-        for i in range(self.null.n):
-            x = where(present(column[i]), column[i])
+        cdef vec zero = splat(0), one = splat(1), x, share, seen
+        cdef vec summed = zero, n = zero, n_cases = zero, carriers = zero, cases = zero, top = zero
+        cdef const vec *outcome = self.null.outcome
+        cdef const vec *weight = self.null.weight
+        cdef vec *out = self.x
+        cdef vec *weighted = self.weighted
+        cdef Py_ssize_t i, size = self.null.n
+        for i in range(size):
+            x, seen = where(present(column[i]), column[i]), where(present(column[i]), one)
             share = vmin(vabs(x), one)
             summed += x
-            seen += where(present(column[i]), one)
+            n += seen
+            n_cases += seen * outcome[i]
             carriers += share
-            cases += share * self.null.outcome[i]
-        cdef double mean = lane_sum(summed) / max(lane_sum(seen), 1.0)
-        cdef vec usual = splat(rint(mean)), filler = splat(mean), minority = zero
-        for i in range(self.null.n):
-            x = choose(present(column[i]), column[i], filler) - usual
-            x = where(less(zero, self.null.weight[i]), x)
-            self.x[i], self.weighted[i] = x, x * self.null.weight[i]
+            cases += share * outcome[i]
+        result.n, result.n_cases = lane_sum(n), lane_sum(n_cases)
+        cdef vec usual = splat(rint(lane_sum(summed) / max(result.n, 1.0))), minority = zero
+        for i in range(size):
+            x = where(present(column[i]), column[i] - usual)
+            out[i], weighted[i] = x, x * weight[i]
             minority += vabs(x)
             top = vmax(vabs(x), top)
+        if result.n < self.n_samples:
+            self.impute(column)
         self.top = lane_max(top)
         result.carriers, result.case_carriers = lane_sum(carriers), lane_sum(cases)
         result.minority = lane_sum(minority)
         result.spread = dot(self.x, self.weighted, 0, self.null.n)
+
+    cdef void impute(self, const vec *column) noexcept nogil:
+        """Give NaN its stratum's mean, at which it adds nothing to the score or its variance."""
+        cdef Py_ssize_t b, i, first, stop
+        cdef const vec *weight = self.null.weight
+        cdef vec seen, mean
+        for b in range(self.null.n_strata):
+            first, stop, seen = start(&self.null, b), start(&self.null, b + 1), splat(0)
+            for i in range(first, stop):
+                seen += where(present(column[i]), weight[i])
+            mean = splat(total(self.weighted, first, stop) / max(lane_sum(seen), 1e-30))
+            for i in range(first, stop):
+                self.x[i] = choose(
+                    present(column[i]), self.x[i], where(less(splat(0), weight[i]), mean)
+                )
+                self.weighted[i] = self.x[i] * weight[i]
 
     cdef void adjust(self, Result *result) noexcept nogil:
         """Take the moments of what the strata and covariates leave of `x`."""
@@ -184,14 +241,22 @@ cdef class Tester:
         cdef const vec *x = self.x
         cdef const vec *weight = self.null.weight
         cdef double within, shared
-        cdef vec mean
+        cdef const vec *fitted = self.null.mean
+        cdef vec mean, left, cube, second = splat(0), third = second, fourth = second
+        cdef vec one = splat(1), two = splat(2 * (self.family == BERNOULLI)), six = splat(3) * two
         for b in range(self.null.n_strata):
             first, stop = start(&self.null, b), start(&self.null, b + 1)
             mean = splat(total(weighted, first, stop) / self.stratum_weight[b])
             for i in range(first, stop):
-                centred[i] = x[i] - mean
-                weighted[i] = centred[i] * weight[i]
-        result.variance = within = dot(weighted, centred, 0, n)
+                centred[i] = left = x[i] - mean
+                weighted[i] = cube = left * weight[i]
+                second += cube * left
+                cube = cube * left * left
+                third += cube * (one - two * fitted[i])
+                fourth += cube * left * (one - six * weight[i])
+        result.variance = within = lane_sum(second)
+        result.skewness = lane_sum(third) / (within * sqrt(within))
+        result.kurtosis = lane_sum(fourth) / (within * within)
         shared = dot(weighted, self.previous, 0, n)
         for k in range(self.null.n_covariates):
             self.slopes[k] = dot(weighted, self.null.basis + k * n, 0, n)
@@ -201,8 +266,6 @@ cdef class Tester:
             result.variance = 0
             return
         result.score = precise_dot(x, self.null.residual, n)
-        if not self.binary:
-            result.other_score = dot(centred, self.other, 0, n)
         result.neighbour = shared / sqrt(result.variance * self.previous_variance)
 
     cdef void remember(self, Result *result) noexcept nogil:
@@ -225,28 +288,46 @@ cdef class Tester:
 
     cdef void judge(self, Result *result) noexcept nogil:
         """Fill the p-value and the effect, each by the cheapest method that holds."""
-        cdef double score = fabs(result.score) / sqrt(self.dispersion)
-        cdef double z = score / sqrt(result.variance), held, level
-        cdef bint far = z > TAIL
-        cdef Cumulants at
+        cdef double dispersion = self.dispersion * result.ratio, held
+        cdef double score = fabs(result.score), z = score / sqrt(dispersion * result.variance)
+        cdef bint far = z > TAIL, is_count = self.family != EMPIRICAL
         result.p, result.test = erfc(z * M_SQRT1_2), 0
-        result.beta, result.estimate = result.score / result.variance, 0
-        result.se = sqrt(self.dispersion / result.variance)
+        result.beta, result.estimate = result.score / (dispersion * result.variance), 0
+        result.se = 1 / sqrt(dispersion * result.variance)
         set_interval(result)
+        if not (far or is_count):
+            return
         if not self.find_carriers(self.null.n * LANES if far else <Py_ssize_t>MAX_EXACT):
             return
         held = self.pack(result) / result.spread
-        result.beta, result.estimate = self.solve(result.score, True, &at), 1
-        result.se = sqrt(self.dispersion / at.second)
-        set_interval(result)
-        if self.n_carriers <= MAX_EXACT:
-            level = penalised(result.beta, result.score, &at) - self.dispersion * Z_95 * Z_95 / 2
-            result.ci_low = self.profile(result, result.ci_low, level)
-            result.ci_high = self.profile(result, result.ci_high, level)
-        if self.n_carriers <= (MAX_EXACT if far else ALWAYS_EXACT) and held >= EXACT_SHARE:
+        if is_count:
+            self.estimate(result, dispersion)
+        if (
+            self.family == BERNOULLI
+            and self.n_carriers <= (MAX_EXACT if far else ALWAYS_EXACT)
+            and held >= EXACT_SHARE
+            and fabs(result.ratio - 1) < INDEPENDENT
+        ):
             result.p, result.test = self.exact(), 2
         elif far:
-            result.p, result.test = min(self.tail(score) + self.tail(-score), 1.0), 1
+            result.p = min(self.tail(score, dispersion) + self.tail(-score, dispersion), 1.0)
+            result.test = 1
+
+    cdef void estimate(self, Result *result, double dispersion) noexcept nogil:
+        """Fill Firth's effect with the null model held fixed; for few carriers, its profile."""
+        cdef Cumulants at
+        cdef double level
+        result.beta, result.estimate = self.solve(result.score, True, &at), 1
+        result.se = sqrt(dispersion / at.second)
+        set_interval(result)
+        if self.n_carriers <= MAX_EXACT:
+            level = penalised(result.beta, result.score, &at) - dispersion * Z_95 * Z_95 / 2
+            result.ci_low = self.profile(result, result.ci_low, level)
+            result.ci_high = self.profile(result, result.ci_high, level)
+        result.beta /= dispersion
+        result.se /= dispersion
+        result.ci_low /= dispersion
+        result.ci_high /= dispersion
 
     cdef bint find_carriers(self, Py_ssize_t most) noexcept nogil:
         """List the places whose `x` does not round to level 0, unless there are over `most`."""
@@ -284,7 +365,11 @@ cdef class Tester:
             spread += weight * (<float *>self.x)[place] * (<float *>self.x)[place]
         for c in range((self.n_carriers + LANES - 1) // LANES):
             small = vexp(-vabs(self.packed_eta[c]))
-            self.packed_mean[c] = logistic(self.packed_eta[c], small)
+            self.packed_mean[c] = (
+                vexp(self.packed_eta[c])
+                if self.family == POISSON
+                else logistic(self.packed_eta[c], small)
+            )
             self.packed_softplus[c] = softplus(self.packed_eta[c], small)
         # A floor leaves every score a saddlepoint, even at the edge of the carriers' range.
         self.normal_variance = max(result.variance - own, 1e-4 * result.variance)
@@ -293,19 +378,25 @@ cdef class Tester:
 
     cdef void cumulants(self, double t, Cumulants *at) noexcept nogil:
         """Evaluate the score's cumulant generating function and three derivatives at `t`."""
-        cdef vec one = splat(1), tilt = splat(t), x, eta, small, mean, variance
-        cdef vec value = splat(0), first = value, second = value, third = value
+        cdef vec x, value = splat(0), first = value, second = value, third = value
+        cdef Terms own
         cdef Py_ssize_t i
         for i in range((self.n_carriers + LANES - 1) // LANES):
             x = self.packed_x[i]
-            eta = self.packed_eta[i] + tilt * x
-            small = vexp(-vabs(eta))
-            mean = logistic(eta, small)
-            variance = x * x * mean * (one - mean)
-            value += softplus(eta, small) - self.packed_softplus[i] - tilt * x * self.packed_mean[i]
-            first += x * (mean - self.packed_mean[i])
-            second += variance
-            third += variance * x * (one - mean - mean)
+            if self.family == BERNOULLI:
+                own = bernoulli(
+                    splat(t) * x, self.packed_eta[i], self.packed_mean[i], self.packed_softplus[i]
+                )
+            elif self.family == POISSON:
+                own = poisson(splat(t) * x, self.packed_mean[i])
+            else:
+                own = empirical(
+                    splat(t) * x, &self.atoms[0, 0], &self.atoms[1, 0], self.atoms.shape[1]
+                )
+            value += own.value
+            first += x * own.first
+            second += x * x * own.second
+            third += x * x * x * own.third
         at.value = lane_sum(value) + self.normal_variance * t * t / 2
         at.first = lane_sum(first) + self.normal_variance * t
         at.second = at.information = lane_sum(second)
@@ -347,11 +438,12 @@ cdef class Tester:
                 break
         return t
 
-    cdef double tail(self, double score) noexcept nogil:
+    cdef double tail(self, double score, double dispersion) noexcept nogil:
         """Return the chance of a score beyond this one, by Barndorff-Nielsen's formula."""
         cdef Cumulants at
         cdef double t = self.solve(score, False, &at)
-        cdef double w = sqrt(max(2 * (t * score - at.value), 1e-6)), v = fabs(t) * sqrt(at.second)
+        cdef double w = sqrt(max(2 * (t * score - at.value) / dispersion, 1e-6))
+        cdef double v = fabs(t) * sqrt(at.second / dispersion)
         return erfc((w + log(v / w) / w) * M_SQRT1_2) / 2
 
     cdef double exact(self) noexcept nogil:

@@ -1,97 +1,117 @@
 """Fisher's exact test on called carriers, with which GWCNV's paper compares itself."""
 
 from collections.abc import Sequence
+from functools import reduce
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 from scipy.special import gammaln
 
+from cnvlib._core import chips
 from cnvlib._core.data import ArrayData
 from cnvlib._core.ranges import depth
 from cnvlib._core.tiles import Doubles
-from cnvlib.assoc import design, rows
-from cnvlib.assoc.background import survey
+from cnvlib.assoc import carriers, confounders, design, rows, variables
 from cnvlib.assoc.passes import by_ploidy
 from cnvlib.assoc.rows import Rows
 from cnvlib.assoc.statistics import set_effect
 from cnvlib.assoc.terms import listed
-from cnvlib.assoc.variables import Trait
-from cnvlib.calls import directions, ploidy_at
-from cnvlib.errors import InputError, some
-from cnvlib.segments import intervals, tables
+from cnvlib.assoc.variables import Named, Trait
+from cnvlib.errors import InputError
+from cnvlib.segments import intervals
 
 Counts = NDArray[np.int64]
 
 
 def fisher(
-    data: ArrayData,
+    data: ArrayData | pd.DataFrame,
     calls: pd.DataFrame,
-    phenotype: str | Sequence[str],
+    phenotype: Named,
     *,
     terms: str | Sequence[str] = ("loss", "gain"),
     trait: Trait | None = None,
 ) -> pd.DataFrame:
     """Compare the cases and controls that have a call at each marker, by Fisher's exact test.
 
-    Returns the table that `scan` does. `terms` are of "loss", "gain", "any" and copy numbers such
-    as "cn0". `beta` is the log odds ratio with a half added to each cell, which is Firth's. The
-    test is two-sided, and adjusts for nothing. `phenotype` and `trait` are as for `scan`.
+    The test is two-sided, and adjusts for nothing but the chip: with several, it is conditional on
+    each one's carriers, and leaves out a chip that cannot see the marker.
+
+    Parameters
+    ----------
+    data : ArrayData or pandas.DataFrame
+        The study's data, or only a sheet of all its samples. With a sheet, the ends of the calls
+        stand for the markers.
+    calls : pandas.DataFrame
+        From any program: `sample`, `chrom`, `start`, `end` and `copy_number`.
+    phenotype : str, list of str or pandas.Series
+        Case status, as for `scan`.
+    terms : str or list of str
+        Of "loss", "gain", "any" and copy numbers such as "cn0".
+    trait : {"binary"}, optional
+        To read 0, 1 and 2 as PLINK's codes.
+
+    Returns
+    -------
+    pandas.DataFrame
+        The table that `scan` returns. `beta` is the log odds ratio with a half added to each cell,
+        which is Firth's; over several chips it is Mantel and Haenszel's.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> from cnvlib import assoc
+    >>> sheet = pd.DataFrame({"sample": list("abcdefgh"), "case": [1, 1, 1, 1, 0, 0, 0, 0]})
+    >>> calls = pd.DataFrame(
+    ...     {"sample": list("abcd"), "chrom": "3", "start": 100, "end": 900, "copy_number": 1}
+    ... )
+    >>> assoc.fisher(sheet, calls, "case", terms="loss")["p"].round(3).tolist()
+    [0.029, 0.029]
     """
-    names, phenotypes = listed(terms, "terms"), listed(phenotype, "phenotypes")
-    if not names or not phenotypes:
-        raise InputError("Fisher's test needs a phenotype and a term.")
-    placed, background = place(data, calls), survey(data)
-    chosen = [placed[select(placed, name)] for name in names]
+    if not (names := listed(terms, "terms")):
+        raise InputError("There is no term to test; the default is ('loss', 'gain').")
+    data, placed = carriers.place(data, calls)
+    data, phenotypes = variables.attached(data, phenotype, "phenotype")
+    given = confounders.Confounders(
+        data, strata=confounders.chip(data), unadjusted=confounders.batch(data, "batch")
+    )
+    chosen = [carriers.select(placed, name) for name in names]
     labels, results, facts = rows.marker_labels(data), [], []
-    for name in phenotypes:
-        planned = design.plan(background, name, trait)
-        if not planned.model.binary:
+    for outcome in variables.outcomes(data, phenotypes, trait):
+        if outcome.trait != "binary":
             raise InputError(
-                f"Fisher's test compares cases and controls, but {name!r} is a measurement. Use "
-                "assoc.scan, or a method other than 'penncnv'."
+                f"Fisher's test compares cases and controls, but {outcome.name!r} is a "
+                "measurement. Use assoc.scan, or a method other than 'penncnv'."
             )
+        planned = design.plan(given, outcome)
         found = np.stack([_test(data, part, planned) for part in chosen], axis=1)
         results.append(rows.tabulate(labels, names, found))
-        facts.append(planned.facts)
-    return rows.with_facts(
-        results, facts, not isinstance(phenotype, str), {"test": "fisher"}, stacklevel=3
-    )
+        facts.append(planned.facts | {"mixed": None})
+    common = {"test": "fisher", "build": data.build, "options": {"trait": trait}}
+    return rows.with_facts(results, facts, variables.is_several(phenotype), common)
 
 
-def place(data: ArrayData, calls: pd.DataFrame) -> pd.DataFrame:
-    """Return calls with their sample's `row`, markers `first` to `stop`, and `direction`."""
-    calls, row, first, stop = tables.locate(data, calls)
-    if "ploidy" not in calls and "sex" in data:
-        expected = ploidy_at(data, row, first.clip(max=data.n_markers - 1))
-        calls = calls.assign(ploidy=np.where(stop > first, expected, np.nan))
-    return calls.assign(row=row, first=first, stop=stop, direction=directions(calls))
-
-
-def select(placed: pd.DataFrame, term: str) -> pd.Series:
-    """Tell which of the placed calls count for a term."""
-    signs = {"loss": [-1], "gain": [1], "any": [-1, 1]}
-    if term in signs:
-        return placed["direction"].isin(signs[term])
-    if not (term.startswith("cn") and term[2:].isdecimal()):
-        raise InputError(
-            f"Calls have no term {term!r}; choose from {some(signs)} or a copy number such "
-            "as 'cn0'."
-        )
-    return (placed["copy_number"] == int(term[2:])) & (placed["direction"] != 0)
-
-
-def _test(data: ArrayData, calls: pd.DataFrame, planned: design.Design) -> Rows:
+def _test(data: ArrayData, calls: pd.DataFrame, planned: design.StudyDesign) -> Rows:
     found = rows.blank(data.n_markers, "too few samples")
     sexed = pd.notna(data.values("sex", default=None))
     ploidies, ranges = by_ploidy(data)
+    covered = {chip: chips.covered(data, chip) for chip in chips.names(data)}
     for kind, ploidy in enumerate(ploidies):
         if (model := planned.at(ploidy, sexed, by_ploidy=False)) is None:
             continue
-        groups = [model.rows[model.outcome == status] for status in (1, 0)]
-        cases, controls = (_carriers(calls[calls["row"].isin(g)], data.n_markers) for g in groups)
         here = np.concatenate([np.arange(s.start, s.stop) for s, own in ranges if own == kind])
-        found[here] = _tables(cases[here], controls[here], len(groups[0]), len(groups[1]))
+        samples = model.samples
+        hit, size = np.zeros((2, 2, len(samples.strata.sizes), len(here)), np.int64)
+        for stratum, status in np.ndindex(len(samples.strata.sizes), 2):
+            group = samples.rows[
+                (samples.strata.labels == stratum) & (samples.outcome.values == status)
+            ]
+            size[status, stratum] = len(group)
+            for chip, markers in covered.items():
+                size[status, stratum] -= ~markers[here] * (data.values("chip")[group] == chip).sum()
+            own = _carriers(calls[calls["row"].isin(group)], data.n_markers)[here]
+            hit[status, stratum] = np.minimum(own, size[status, stratum])
+        found[here] = _tables(hit[1], hit[0], size[1], size[0])
     return found
 
 
@@ -103,29 +123,60 @@ def _carriers(calls: pd.DataFrame, n_markers: int) -> Counts:
     return depth(merged.start % intervals.STRIDE, merged.end % intervals.STRIDE, n_markers)
 
 
-def _tables(cases: Counts, controls: Counts, n_cases: int, n_controls: int) -> Rows:
-    found = rows.blank(len(cases), "too few carriers")
-    total = cases + controls
-    found["carriers"], found["case_carriers"], found["control_carriers"] = total, cases, controls
+def _tables(cases: Counts, controls: Counts, n_cases: Counts, n_controls: Counts) -> Rows:
+    """Test the carriers among the cases and controls; each is [stratum, marker]."""
+    found = rows.blank(cases.shape[1], "too few carriers")
+    total, n = cases + controls, n_cases + n_controls
+    counts = {"carriers": total, "case_carriers": cases, "control_carriers": controls}
+    for name, count in (counts | {"n": n, "n_cases": n_cases}).items():
+        found[name] = count.sum(0)
     # Equal counts side by side are taken for the same carriers, and so for one test.
-    found["neighbour"] = (np.diff(cases, prepend=-1) == 0) & (np.diff(controls, prepend=-1) == 0)
-    varied = np.flatnonzero((total > 0) & (total < n_cases + n_controls))
-    tested, a, b = found[varied], cases[varied], controls[varied]
-    for carriers, here in pd.Series(a).groupby(total[varied]).indices.items():
-        least = max(carriers - n_controls, 0)
-        counts = np.arange(least, min(carriers, n_cases) + 1)
-        ways = log_choose(n_cases, counts) + log_choose(n_controls, carriers - counts)
-        tested["p"][here] = as_unlikely(ways)[a[here] - least]
-    cells = np.stack([a, n_controls - b, b, n_cases - a]) + 0.5
-    set_effect(tested, np.log(cells[:2].prod(0) / cells[2:].prod(0)), np.sqrt((1 / cells).sum(0)))
-    tested["test"], tested["estimate"] = rows.TESTS.index("fisher"), rows.ESTIMATES.index("firth")
-    tested["reason"] = -1
+    found["neighbour"] = ~np.diff(np.r_[cases, controls], prepend=-1).any(0)
+    varied = np.flatnonzero(((total > 0) & (total < n) & (n_cases * n_controls > 0)).any(0))
+    tested, table = found[varied], np.array([cases, controls, n_cases, n_controls])[:, :, varied]
+    margins = pd.DataFrame(np.r_[total, n_cases, n_controls].T[varied])
+    for key, here in margins.groupby(list(margins)).indices.items():
+        least, chances = _distribution(*np.reshape(key, (3, -1)))
+        tested["p"][here] = as_unlikely(chances)[table[0][:, here].sum(0) - least]
+    _describe(tested, *table.astype(float))
     found[varied] = tested
     return found
 
 
-def log_choose(n: int, k: Counts) -> Doubles:
-    """Return the logarithm of the binomial coefficient."""
+def _distribution(total: Counts, n_cases: Counts, n_controls: Counts) -> tuple[int, Doubles]:
+    """Return the least number of carriers among the cases, and the log weights from there on."""
+    least, weights = np.maximum(total - n_controls, 0), []
+    for low, own, cases, controls in zip(least, total, n_cases, n_controls, strict=True):
+        counts = np.arange(low, min(own, cases) + 1)
+        ways = _log_choose(cases, counts) + _log_choose(controls, own - counts)
+        weights.append(np.exp(ways - ways.max()))
+    return least.sum(), np.log(np.maximum(reduce(np.convolve, weights), rows.MIN_P))
+
+
+def _describe(
+    tested: Rows, cases: Doubles, controls: Doubles, n_cases: Doubles, n_controls: Doubles
+) -> None:
+    """Set Mantel and Haenszel's score and odds ratio, with Robins, Breslow and Greenland's SE."""
+    n = np.maximum(n_cases + n_controls, 2)
+    share, frequency = n_cases / n, (cases + controls) / n
+    w, v = share * (1 - share), frequency * (1 - frequency)
+    tested["score"] = (cases - n_cases * frequency).sum(0)
+    tested["variance"] = variance = (n * w * v * n / (n - 1)).sum(0)
+    tested["skewness"] = (n * w * v * (1 - 2 * share) * (1 - 2 * frequency)).sum(0) / variance**1.5
+    tested["kurtosis"] = (n * w * v * (1 - 6 * w) * (1 - 3 * v)).sum(0) / variance**2
+    varies = w * v > 0
+    cells = np.array([cases, controls, n_cases - cases, n_controls - controls])
+    a, b, c, d = (cells + 0.5 / varies.sum(0)) * varies
+    n = np.maximum(a + b + c + d, 1)
+    agree, differ, diagonal = a * d / n, b * c / n, (a + d) / n
+    r, s = agree.sum(0), differ.sum(0)
+    variance = ((diagonal / r + (1 - diagonal) / s) * (agree / r + differ / s)).sum(0) / 2
+    set_effect(tested, np.log(r / s), np.sqrt(variance))
+    tested["test"], tested["estimate"] = rows.TESTS.index("fisher"), rows.ESTIMATES.index("firth")
+    tested["reason"] = -1
+
+
+def _log_choose(n: int, k: Counts) -> Doubles:
     return gammaln(n + 1) - gammaln(k + 1) - gammaln(n - k + 1)
 
 

@@ -8,20 +8,25 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from cnvlib import genome
+from cnvlib import blocks, genome
 from cnvlib._core.data import ArrayData
 from cnvlib._core.tables import require_columns
-from cnvlib._core.tiles import Doubles, Mask, Source, Tile, range_at
+from cnvlib._core.tiles import Doubles, Mask, Source, Tile, positions, range_at
 from cnvlib.assoc import artefacts, variables
-from cnvlib.assoc.rows import facts_by_phenotype
+from cnvlib.assoc.rows import SIGNIFICANCE, facts_by_phenotype, not_left_out
 from cnvlib.assoc.terms import JOINT, Term, resolve, source_of
 from cnvlib.errors import InputError, some
+from cnvlib.qc import snps
 from cnvlib.segments import intervals, landmarks, tables
 
+_SUGGESTIVE = 1e-4
+_TAG_DISTANCE = 500_000  # bases
+_TAG_CELLS = 1 << 22
 _WINDOW = 32
 _LONGEST_GAP = 2  # markers
 _FROM_LEAD = ["beta", "se", "ci_low", "ci_high", "p", "p_bonferroni", "q", "test"]
 _FROM_LEAD += ["carriers", "case_carriers", "control_carriers"]
+_IF_PRESENT = ["n", "n_cases", "frequency"]  # not in the tables of early studies
 _COLUMNS = ["chrom", "start", "end", "term", "marker", "pos", "n_markers", *_FROM_LEAD]
 
 
@@ -29,25 +34,53 @@ def regions(
     data: ArrayData,
     hits: pd.DataFrame,
     *,
-    p_below: float = 1e-4,
+    p_below: float | None = None,
     min_r2: float = 0.5,
     masks: pd.DataFrame | None = None,
 ) -> pd.DataFrame:
-    """Clump the rows of a `scan` that have `p` below `p_below` into regions, the strongest first.
+    """Clump the significant rows of a `scan` into regions, the strongest first.
 
-    A region is the run of markers around its lead `marker` whose values correlate with the lead's
-    by at least `min_r2`. It has the lead's results, `chrom`, `start`, `end` and `n_markers`;
-    `samples`, the tested samples that are more likely carriers than not; and `flags`, the likely
-    artefacts, joined by commas: "one plate", "noisy carriers", "single marker", "masked", "poorly
-    separated" and "Hardy-Weinberg".
+    A region is the run of markers around its lead marker whose values correlate with the lead's.
 
-    `data` is what was scanned. `masks` (chrom, start, end) defaults to `segments.masks` of the
-    data's build, if it has them; a region is masked if they cover half of it.
+    Parameters
+    ----------
+    data : ArrayData
+        What was scanned.
+    hits : pandas.DataFrame
+        The scan's table, or some of its rows.
+    p_below : float, optional
+        The rows to clump. By default, those with `p_bonferroni` under 0.05 or `p` under 1e-4.
+    min_r2 : float
+        The least squared correlation with the lead.
+    masks : pandas.DataFrame, optional
+        `chrom`, `start` and `end`; by default `segments.masks` of the data's build, if it has them.
+        A region is masked if they cover half of it.
+
+    Returns
+    -------
+    pandas.DataFrame
+        `chrom`, `start`, `end`, `n_markers`, and the lead `marker` with its results, and:
+
+        - `tag_snp`, the SNP within 500 kb outside the region that best predicts the lead's values,
+          and their `tag_r2`;
+        - `samples`, the tested samples that are more likely carriers than not;
+        - `flags`, the likely artefacts, joined by commas: "one plate", "noisy carriers", "single
+          marker", "masked", "poorly separated", "Hardy-Weinberg" and "confounded with ...".
+
+    Examples
+    --------
+    >>> import cnvlib
+    >>> study = cnvlib.analyze(cnvlib.simulate.cohort(400, 3000, rng=1).data, phenotype="case")
+    >>> cnvlib.assoc.regions(study.data, study.associations).loc[0, "term"]
+    'loss'
     """
     require_columns(hits, ["marker", "term", *_FROM_LEAD], "associations")
-    tables.require_share(p_below=p_below, min_r2=min_r2)
+    tables.require_share(p_below=p_below or 0, min_r2=min_r2)
     facts, several = facts_by_phenotype(hits), "phenotypes" in hits.attrs
-    strong = hits[hits["p"] < p_below].sort_values("p", kind="stable")
+    chosen = hits["p"] < (_SUGGESTIVE if p_below is None else p_below)
+    if p_below is None:
+        chosen |= hits["p_bonferroni"] < SIGNIFICANCE
+    strong = hits[chosen].sort_values("p", kind="stable")
     strong.attrs = {}
     if not several:
         strong = strong.assign(phenotype=hits.attrs["phenotype"])
@@ -56,7 +89,8 @@ def regions(
         for (name, term), own in strong.groupby(["phenotype", "term"], observed=True)
         for region in _clump(data, own, _Column.of(data, term, facts[name]), min_r2)
     ]
-    columns = ["phenotype"] * several + _COLUMNS + ["samples", "flags"]
+    columns = ["phenotype"] * several + _COLUMNS + [name for name in _IF_PRESENT if name in hits]
+    columns += ["tag_snp", "tag_r2", "samples", "flags"]
     table = pd.DataFrame(found, columns=columns).sort_values("p", kind="stable", ignore_index=True)
     masked = _masked(data, table, masks)
     flags = [
@@ -74,22 +108,26 @@ class _Column:
     source: Source
     tested: Mask
     controls: Mask
+    flags: list[str]
 
     @classmethod
     def of(cls, data: ArrayData, name: str, facts: dict[str, Any]) -> "_Column":
         name = "any" if name == JOINT else name
         terms = resolve(data, [name])
-        outcome, binary = variables.phenotype(data, facts["phenotype"], facts["trait"])
-        tested = np.ones(data.n_samples, bool)
-        for samples in facts["left_out_samples"].values():
-            tested[data.sample_indices(samples)] = False
-        tested &= ~np.isnan(outcome)
+        status = facts.get("event") or facts["phenotype"]
+        outcome, binary = np.ones(data.n_samples), False
+        if status in data:  # it is not if the scan was given its values
+            trait = "binary" if facts.get("event") else facts["trait"]
+            role = "event" if facts.get("event") else "phenotype"
+            outcome, binary = variables.phenotype(data, status, trait, role)
+        tested = not_left_out(data.ds.indexes["sample"], facts) & ~np.isnan(outcome)
         controls = tested & (outcome == 0) if binary else tested
-        return cls(name, terms[name], source_of(data, terms), tested, controls)
+        flags = [f"confounded with {what}" for what in facts.get("confounded_with", [])]
+        return cls(name, terms[name], source_of(data, terms), tested, controls, flags)
 
     def read(self, markers: slice, ploidy: NDArray[np.int8]) -> Doubles:
         values = self.term.read(self.source, Tile(slice(0, len(ploidy)), markers), ploidy)
-        return np.nan_to_num(values - self.term.offsets(ploidy)[:, None])[self.tested].astype(float)
+        return (values - self.term.offsets(ploidy)[:, None])[self.tested].astype(float)
 
 
 def _clump(
@@ -109,8 +147,10 @@ def _clump(
             for end, step in ((span.start - 1, -1), (span.stop, 1))
         )
         taken[first : last + 1] = True
-        flags = ["single marker"] * (first == last)
-        flags += artefacts.of_carriers(data, column.tested, values)
+        seen = column.tested.copy()
+        seen[seen] = ~np.isnan(values)
+        flags = column.flags + ["single marker"] * (first == last)
+        flags += artefacts.of_carriers(data, seen, values[~np.isnan(values)])
         if genome.is_autosome(str(row["chrom"])) and artefacts.out_of_equilibrium(
             data, lead, column.controls
         ):
@@ -119,6 +159,7 @@ def _clump(
             "start": pos[first] - 1,
             "end": pos[last],
             "n_markers": last + 1 - first,
+            **_best_tag(data, column.tested, values, str(row["chrom"]), pos[first], pos[last]),
             "samples": data.values("sample")[column.tested][np.abs(values) > 0.5].tolist(),
             "flags": flags,
         }
@@ -128,13 +169,12 @@ def _last_alike(
     column: _Column, ploidy: NDArray[np.int8], lead: Doubles, path: range, min_r2: float
 ) -> int:
     """Return the last marker along `path` that goes with the lead, which is the path's first."""
-    lead, reached = lead - lead.mean(), 0
+    reached = 0
     for start in range(1, len(path), _WINDOW):
         window = path[start : start + _WINDOW]
         values = column.read(slice(min(window), max(window) + 1), ploidy)[:, :: path.step]
-        values = values - values.mean(0)
-        bound = np.sqrt(min_r2 * (lead @ lead) * np.square(values).sum(0))
-        for step, is_alike in enumerate(lead @ values > bound * (1 - 1e-9), start):
+        r = _correlations(lead, values)
+        for step, is_alike in enumerate((r > 0) & (r**2 >= min_r2 - 1e-9), start):
             if is_alike:
                 reached = step
             elif step - reached > _LONGEST_GAP:
@@ -142,8 +182,40 @@ def _last_alike(
     return path[reached]
 
 
+def _correlations(lead: Doubles, columns: NDArray[np.floating]) -> Doubles:
+    """Return each column's correlation with `lead` where both have values; 0 if undefined."""
+    known = ~np.isnan(lead)
+    lead, columns = lead[known] - lead[known].mean(), columns[known].astype(float)
+    seen, filled = ~np.isnan(columns), np.nan_to_num(columns)
+    n, own, theirs = np.maximum(seen.sum(0), 1), lead @ seen, filled.sum(0)
+    spreads = (lead**2 @ seen - own**2 / n) * (np.square(filled).sum(0) - theirs**2 / n)
+    return (lead @ filled - own * theirs / n) / np.sqrt(np.where(spreads > 1e-9, spreads, np.inf))
+
+
+def _best_tag(
+    data: ArrayData, tested: Mask, lead: Doubles, chrom: str, first: int, last: int
+) -> dict[str, Any]:
+    """Return the SNP near a CNV that goes best with it. Inside, the CNV distorts genotypes."""
+    names, best = data.values("sample")[tested], {"tag_snp": None, "tag_r2": np.nan}
+    if isinstance(data.whole, ArrayData) and data.whole.n_markers > data.n_markers:
+        data = data.whole
+    if "baf" not in data:
+        return best
+    near = positions(data.marker_span(chrom, first - 1 - _TAG_DISTANCE, last + _TAG_DISTANCE))
+    pos, rows = data.values("pos")[near], data.sample_indices(names)
+    near = near[data.values("polymorphic")[near] & ((pos < first) | (pos > last))]
+    for part in blocks.split(near, max(_TAG_CELLS // data.n_samples, 1)):
+        alleles = snps.alleles_at(data, part)[rows]
+        # A SNP that lacks the carriers' genotypes says nothing of them.
+        seen = np.nan_to_num(np.abs(lead)) @ ~np.isnan(alleles) >= np.nansum(np.abs(lead)) / 2
+        r2 = _correlations(lead, alleles) ** 2 * seen
+        if r2.max() > np.nan_to_num(best["tag_r2"]):
+            best = {"tag_snp": data.values("marker")[part][r2.argmax()], "tag_r2": r2.max()}
+    return best
+
+
 def _masked(data: ArrayData, table: pd.DataFrame, masks: pd.DataFrame | None) -> list[bool]:
-    if masks is None and data.species == "human" and data.build in landmarks.CHROMOSOMES:
+    if masks is None and data.species == "human" and data.build in landmarks.BUILDS:
         masks = landmarks.masks(data.build)
     if masks is None or table.empty:
         return [False] * len(table)

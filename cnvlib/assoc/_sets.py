@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import groupby
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -11,13 +11,15 @@ from numpy.typing import NDArray
 
 from cnvlib import blocks, genome
 from cnvlib._core.data import ArrayData
-from cnvlib._core.tiles import Floats, Source, compact, positions
+from cnvlib._core.tiles import Doubles, Floats, Source, compact, positions
 from cnvlib.assoc import passes, rows
+from cnvlib.assoc.carriers import DIRECTIONS
 from cnvlib.assoc.passes import Models, Options, Ploidy, by_ploidy
 from cnvlib.assoc.terms import JOINT, Term, listed, resolve, source_of
+from cnvlib.assoc.variables import Named
 from cnvlib.calls import marker_ranges, place_names
 from cnvlib.errors import InputError, some
-from cnvlib.segments import landmarks
+from cnvlib.segments import landmarks, tables
 
 _BATCH_CELLS = 1 << 20
 
@@ -25,22 +27,51 @@ _BATCH_CELLS = 1 << 20
 def sets(
     data: ArrayData,
     intervals: pd.DataFrame,
-    phenotype: str | Sequence[str],
+    phenotype: Named,
     *,
     terms: str | Sequence[str] = ("loss", "gain"),
+    min_overlap: float = 0,
     **options: Any,
 ) -> pd.DataFrame:
     """Test whether a CNV anywhere in a region or gene goes with the phenotype.
 
     A sample's value is its highest probability at any of the set's markers, so rare CNVs with
-    different breakpoints count together. `intervals` has `chrom`, `start`, `end` and perhaps
-    `name`, as a BED file does; rows of one name and chromosome, such as exons, form one set.
+    different breakpoints count together.
 
-    Returns the table that `scan` does, in genome order, with `set`, `chrom`, `start`, `end` and
-    `n_markers` in place of the marker. The options are those of `scan`; the terms "dosage" and
-    "joint" do not apply.
+    Parameters
+    ----------
+    data : ArrayData
+        With `p_loss` and `p_gain`, such as `study.data`.
+    intervals : pandas.DataFrame
+        `chrom`, `start`, `end` and perhaps `name`, as in a BED file. Rows of one name and
+        chromosome, such as exons, form one set. If a column `kind`, `CNV`, `type` or `svtype` says
+        loss or gain (DEL or DUP), the set is tested in that direction only.
+    phenotype : str, list of str or pandas.Series
+        As for `scan`.
+    terms : str or list of str
+        As for `scan`, but for "dosage" and "joint".
+    min_overlap : float
+        The share of a set's bases that a CNV must cover. A sample's value is then the highest
+        probability that it has over that share; each base goes by its nearest marker.
+    **options
+        Those of `scan`.
+
+    Returns
+    -------
+    pandas.DataFrame
+        The table that `scan` returns, in genome order, with `set`, `chrom`, `start`, `end` and
+        `n_markers` in place of the marker.
+
+    Examples
+    --------
+    >>> import cnvlib, pandas as pd
+    >>> study = cnvlib.analyze(cnvlib.simulate.cohort(200, 3000, rng=1).data)
+    >>> loci = pd.DataFrame({"chrom": ["1"], "start": 0, "end": 10**7, "name": "1p", "CNV": "DEL"})
+    >>> cnvlib.assoc.sets(study.data, loci, "case")[["set", "term"]].values.tolist()
+    [['1p', 'loss']]
     """
     names, settings = listed(terms, "terms"), Options.of(options)
+    tables.require_share(min_overlap=min_overlap)
     if unfit := {"dosage", JOINT} & set(names):
         raise InputError(f"A set has no term {some(unfit)}; use 'loss', 'gain' or 'any'.")
     parts = resolve(data, names)
@@ -49,15 +80,26 @@ def sets(
     batches, source = list(_batches(members, ranges, data.n_samples)), source_of(data, parts)
 
     def one_pass(plan: passes.Plan) -> Iterator[passes.Part]:
-        return blocks.run(_task, source, batches, plan, label="Sets", n_threads=settings.n_threads)
+        threads = settings.n_threads
+        return blocks.run(
+            _task, source, batches, plan, min_overlap, label="Sets", n_threads=threads
+        )
 
-    return passes.run(Models(data, phenotype, settings), labels, names, parts, ploidies, one_pass)
+    hits = passes.run(Models(data, phenotype, settings), labels, names, parts, ploidies, one_pass)
+    directions = np.outer([own.direction for own in members], [parts[n].direction for n in names])
+    return rows.only(hits, directions >= 0)
 
 
-def _members(
-    data: ArrayData, intervals: pd.DataFrame
-) -> tuple[pd.DataFrame, list[NDArray[np.intp]]]:
-    """Return the sets in genome order, and each one's markers."""
+class _Set(NamedTuple):
+    """A set's markers, the share of its bases that each stands for, and its direction or 0."""
+
+    markers: NDArray[np.intp]
+    shares: Doubles
+    direction: int
+
+
+def _members(data: ArrayData, intervals: pd.DataFrame) -> tuple[pd.DataFrame, list[_Set]]:
+    """Return the sets in genome order."""
     table = landmarks.on_genome_of(data, intervals, "intervals")
     place = place_names(table)
     name = table["name"].astype(str).where(table["name"].notna()) if "name" in table else place
@@ -73,11 +115,24 @@ def _members(
     labels = grouped.agg(start=("start", "min"), end=("end", "max")).reset_index()
     keys = zip(map(genome.chromosome_key, labels["chrom"]), labels["start"], strict=True)
     labels = labels.iloc[sorted(range(len(labels)), key=list(keys).__getitem__)]
+    bounds = np.column_stack([first, stop, table["start"], table["end"]])
+    pos, directions, rows_of = data.values("pos"), tables.listed_directions(table), grouped.indices
     members = [
-        np.unique(np.concatenate([np.arange(first[k], stop[k]) for k in grouped.indices[key]]))
+        _set_of(pos, bounds[rows_of[key]], set(directions[rows_of[key]]))
         for key in zip(labels["set"], labels["chrom"], strict=True)
     ]
-    return labels.assign(n_markers=[len(own) for own in members]), members
+    return labels.assign(n_markers=[len(own.markers) for own in members]), members
+
+
+def _set_of(pos: NDArray[np.int64], bounds: NDArray[np.int64], directions: set[int]) -> _Set:
+    markers, bases = [np.empty(0, np.intp)], [np.empty(0)]
+    for first, stop, start, end in bounds[bounds[:, 1] > bounds[:, 0]].tolist():
+        halfway = (pos[first : stop - 1] + pos[first + 1 : stop] - 1) / 2
+        markers.append(np.arange(first, stop))
+        bases.append(np.diff(np.concatenate([[start], halfway, [end]])))
+    distinct, once = np.unique(np.concatenate(markers), return_index=True)
+    own = np.concatenate(bases)[once]
+    return _Set(distinct, own / max(own.sum(), 1), directions.pop() if len(directions) == 1 else 0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,37 +140,70 @@ class _Batch:
     """Neighbouring sets of one ploidy."""
 
     kind: int
-    members: list[NDArray[np.intp]]
+    members: list[_Set]
 
 
 def _batches(
-    members: list[NDArray[np.intp]], ranges: list[tuple[slice, int]], n_samples: int
+    members: list[_Set], ranges: list[tuple[slice, int]], n_samples: int
 ) -> Iterator[_Batch]:
     size = max(_BATCH_CELLS // n_samples, 1)
-    starts = np.maximum.accumulate([own[0] if len(own) else 0 for own in members])
+    starts = np.maximum.accumulate([own.markers[:1].sum() for own in members])
     kinds = [ranges[k][1] for k in np.searchsorted([s.stop for s, _ in ranges], starts, "right")]
     for kind, run in groupby(zip(kinds, members, strict=True), key=lambda pair: pair[0]):
         together = [own for _, own in run]
         yield from (_Batch(kind, together[k : k + size]) for k in range(0, len(together), size))
 
 
-def _task(source: Source, batch: _Batch, plan: passes.Plan) -> passes.Part:
+def _task(source: Source, batch: _Batch, plan: passes.Plan, min_overlap: float) -> passes.Part:
     ploidy = plan.ploidies[batch.kind]
-    found, extremes = plan.assess(lambda term: _highest(source, term, batch, ploidy), batch.kind)
-    found["reason"][:, [not len(own) for own in batch.members]] = rows.REASONS.index("no markers")
+
+    def read(term: Term) -> Floats:
+        # A listed direction narrows "any" to it, and leaves the opposite term nothing to test.
+        values = np.zeros((len(ploidy), len(batch.members)), np.float32)
+        for name, direction in (DIRECTIONS | {"either": 0}).items():
+            chosen = [k for k, own in enumerate(batch.members) if own.direction == direction]
+            if chosen and direction * term.direction >= 0:
+                narrowed = term.narrowed(f"p_{name}") if direction else term
+                members = [batch.members[k] for k in chosen]
+                values[:, chosen] = _values(source, narrowed, members, ploidy, min_overlap)
+        return values
+
+    found, extremes = plan.assess(read, batch.kind)
+    empty = [not len(own.markers) for own in batch.members]
+    found["reason"][:, empty] = rows.REASONS.index("no markers")
     return found, extremes
 
 
-def _highest(source: Source, term: Term, batch: _Batch, ploidy: Ploidy) -> Floats:
-    """Return each sample's highest value in each set."""
-    highest = np.zeros((len(batch.members), len(ploidy)), np.float32)
-    needed = compact(np.unique(np.concatenate(batch.members)))
-    for tile in blocks.by_markers(slice(0, len(ploidy)), needed):
+def _values(
+    source: Source, term: Term, members: list[_Set], ploidy: Ploidy, min_overlap: float
+) -> Floats:
+    """Return each sample's value in each set; NaN where its chip cannot tell."""
+    found = np.full((len(ploidy), len(members)), np.nan, np.float32)
+    if not len(needed := np.unique(np.concatenate([own.markers for own in members]))):
+        return found
+    everyone = slice(0, len(ploidy))
+    if min_overlap:
+        places = [compact(needed.searchsorted(own.markers)) for own in members]
+        for tile in blocks.by_samples(everyone, compact(needed)):
+            values = term.read(source, tile, ploidy[tile.samples])
+            for out, own, here in zip(found.T, members, places, strict=True):
+                out[tile.samples] = _over_share(values[:, here], own.shares, min_overlap)
+        return found
+    for tile in blocks.by_markers(everyone, compact(needed)):
         values, markers = term.read(source, tile, ploidy), positions(tile.markers)
-        for out, own in zip(highest, batch.members, strict=True):
+        for out, (own, _, _) in zip(found.T, members, strict=True):
             if len(own) and own[0] <= markers[-1] and own[-1] >= markers[0]:
-                here = compact(
-                    np.searchsorted(markers, own[(own >= markers[0]) & (own <= markers[-1])])
-                )
-                np.fmax(out, np.fmax.reduce(values[:, here], axis=1, initial=0), out=out)
-    return np.ascontiguousarray(highest.T)
+                here = markers.searchsorted(own[(own >= markers[0]) & (own <= markers[-1])])
+                np.fmax(out, np.fmax.reduce(values[:, compact(here)], 1, initial=np.nan), out=out)
+    return found
+
+
+def _over_share(values: Floats, shares: Doubles, min_overlap: float) -> Floats:
+    """Return the highest value that each row has over `min_overlap` of the bases."""
+    enough = min_overlap * (1 - 1e-9)
+    found = np.where(~np.isnan(values) @ shares >= enough, 0, np.nan).astype(np.float32)
+    if len(rows := np.flatnonzero((values > 0) @ shares >= enough)):
+        order = np.argsort(-values[rows], axis=1)
+        last = (shares[order].cumsum(1) >= enough).argmax(1)
+        found[rows] = values[rows, order[np.arange(len(rows)), last]]
+    return found

@@ -1,7 +1,7 @@
 """A test's options, and its passes over the data: from null models to the table of results."""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from typing import Any, Self
 
 import numpy as np
@@ -10,29 +10,38 @@ from numpy.typing import NDArray
 
 from cnvlib._core.data import ArrayData
 from cnvlib._core.tiles import Doubles, Floats
-from cnvlib.assoc import design, null, rows, statistics, variables
-from cnvlib.assoc.background import survey
-from cnvlib.assoc.null import Null
+from cnvlib.assoc import confounders, design, rows, statistics, variables
+from cnvlib.assoc.confounders import Confounders
+from cnvlib.assoc.nulls.mixed import Mixed
 from cnvlib.assoc.rows import Rows
-from cnvlib.assoc.statistics import Rules
+from cnvlib.assoc.statistics import ColumnTest
 from cnvlib.assoc.terms import JOINT, PARTS_OF_JOINT, Term, listed
-from cnvlib.assoc.variables import Trait
+from cnvlib.assoc.variables import Named, Outcome, Trait
 from cnvlib.blocks import one_blas_thread
 from cnvlib.errors import InputError, some
+from cnvlib.qc.populations import cohort_structure
 
 MAX_PERMUTED_CELLS = 1 << 28
+# These bound the memory of the null models that share a pass.
+_SAMPLES_A_PASS = 1 << 19
+_RELATIONSHIPS_A_PASS = 1 << 26
 
 Ploidy = NDArray[np.int8]
+# Rows [phenotype, column, term], and the largest scores [phenotype, permutation].
+Part = tuple[Rows, Doubles]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Options:
-    """The options that `scan`, `sets` and `burden` share; `scan` explains them."""
+    """The options that all tests share; `scan` explains them."""
 
-    covariates: str | Sequence[str] | None = None
+    covariates: Named | None = None
+    event: Named | None = None
+    entry: Named | None = None
+    condition: str | Sequence[str] | None = None
     test: str = "score"
     trait: Trait | None = None
-    strata: str | None = "batch"
+    strata: str | pd.Series | None = "batch"
     adjust: bool = True
     relatives: bool = True
     min_carriers: float = 2
@@ -53,7 +62,10 @@ class Options:
         if self.test not in ("score", "gwcnv"):
             raise InputError(f"Unknown test {self.test!r}; choose 'score' or 'gwcnv'.")
         if self.trait not in (None, "binary", "quantitative"):
-            raise InputError(f"Unknown trait {self.trait!r}; choose 'binary' or 'quantitative'.")
+            raise InputError(
+                f"Unknown trait {self.trait!r}; choose 'binary' or 'quantitative'. For a time to "
+                "event, pass event=."
+            )
         if not isinstance(self.permutations, int | np.integer):
             raise InputError(f"permutations must be a whole number, not {self.permutations!r}.")
         for name in ("min_carriers", "firth_below", "permutations"):
@@ -61,58 +73,104 @@ class Options:
                 raise InputError(f"{name} must be 0 or more, not {getattr(self, name)}.")
 
     @property
-    def rules(self) -> Rules:
-        return Rules(self.test == "gwcnv", self.min_carriers, self.firth_below)
+    def rules(self) -> statistics.Rules:
+        return statistics.Rules(self.test == "gwcnv", self.min_carriers, self.firth_below)
 
 
 class Models:
-    """The null models of some phenotypes."""
+    """The null models of some phenotypes. `further` terms enter them as ancestry does."""
 
-    def __init__(self, data: ArrayData, phenotype: str | Sequence[str], options: Options) -> None:
-        self.names, self.several = listed(phenotype, "phenotypes"), not isinstance(phenotype, str)
-        covariates = listed(options.covariates, "covariates")
-        if not self.names:
-            raise InputError("There is no phenotype to test: name a column of the samples.")
-        if both := set(self.names) & set(covariates):
+    def __init__(
+        self,
+        data: ArrayData,
+        phenotype: Named,
+        options: Options,
+        further: dict[str, Doubles] | None = None,
+    ) -> None:
+        self.several = variables.is_several(phenotype)
+        data, names = variables.attached(data, phenotype, "phenotype")
+        data, covariates = variables.attached(data, options.covariates, "covariate")
+        data, events = variables.attached(data, options.event, "event")
+        data, entries = variables.attached(data, options.entry, "entry")
+        data, strata = variables.attached(data, options.strata, "strata")
+        if both := set(names) & set(covariates):
             raise InputError(f"{some(both)} is both a phenotype and a covariate.")
+        if len(strata) > 1:
+            raise InputError(f"strata= takes one variable, not {some(strata)}: join them in one.")
         if options.permutations * data.n_samples > MAX_PERMUTED_CELLS:
             raise InputError(
                 f"{data.n_samples:,} samples allow at most "
                 f"{MAX_PERMUTED_CELLS // data.n_samples:,} permutations."
             )
-        for name in self.names:  # refuse now, not after the search for relatives
-            variables.phenotype(data, name, options.trait)
+        self.outcomes = variables.outcomes(data, names, options.trait, events, entries)
         self.options, self.rng = options, np.random.default_rng(options.rng)
-        self.full = not options.rules.plain
         self.sexed = pd.notna(data.values("sex", default=None))
-        self.background = survey(
-            data,
-            covariates,
-            strata=options.strata,
-            stratify=self.full,
-            adjust=self.full and options.adjust,
-            unrelated=self.full and options.relatives,
-            n_threads=options.n_threads,
-        )
+        self.named: dict[str, Any] = {
+            "covariates": covariates,
+            "event": events,
+            "entry": entries,
+            "condition": listed(options.condition, "conditions"),
+            "strata": next(iter(strata), None),
+        }
+        given = _confounders(data, covariates, self.named["strata"], options)
+        self.given = replace(given, components=(further or {}) | given.components)
 
     @property
     def common_facts(self) -> dict[str, Any]:
         """What holds for all the phenotypes."""
-        pairs = self.background.pairs
-        return {"test": self.options.test, "kinship": None if pairs is None else dict(pairs.attrs)}
+        kinship = None
+        if structure := self.given.structure:
+            kinship = {"n_snps": structure.n_snps, "least_kinship": structure.min_kinship}
+        plain = {name: getattr(self.options, name) for name in ("trait", "adjust", "relatives")}
+        return {
+            "test": self.options.test,
+            "options": self.named | plain,
+            "kinship": kinship,
+            "build": self.given.data.build,
+        }
+
+    def at_once(self, n_ploidies: int) -> int:
+        """Return how many phenotypes may share a pass."""
+        structure, n_samples = self.given.structure, self.given.data.n_samples
+        cells = n_ploidies * len(structure.relationships) if structure else 0
+        fitting = _SAMPLES_A_PASS // (n_samples * (1 + self.options.permutations // 16))
+        return max(min(fitting, _RELATIONSHIPS_A_PASS // (cells + 1)), 1)
 
     def fit(
-        self, name: str, ploidies: Sequence[Ploidy]
-    ) -> tuple[list[null.Null | None], dict[str, Any]]:
-        """Return a phenotype's null model under each ploidy, or None, and its facts."""
+        self, outcome: Outcome, ploidies: Sequence[Ploidy]
+    ) -> tuple[list[ColumnTest | None], dict[str, Any]]:
+        """Return a phenotype's test under each ploidy, or None, and its facts."""
+        tests, rules = list[ColumnTest | None](), self.options.rules
         with one_blas_thread():
-            planned = design.plan(self.background, name, self.options.trait)
-            fits = [planned.at(ploidy, self.sexed, self.full) for ploidy in ploidies]
-            nulls = [
-                None if fit is None else null.lay_out(fit, self.options.permutations, self.rng)
-                for fit in fits
-            ]
-        return nulls, planned.facts
+            planned = design.plan(self.given, outcome)
+            facts = planned.facts | {"mixed": None}
+            for ploidy in ploidies:
+                if (regression := planned.at(ploidy, self.sexed, not rules.plain)) is None:
+                    tests.append(None)
+                    continue
+                model = planned.with_relatives(regression)
+                tests.append(ColumnTest.of(model, rules, self.options.permutations, self.rng))
+                if isinstance(model, Mixed) and not facts["mixed"]:
+                    facts["mixed"] = model.facts
+        return tests, facts
+
+
+def _confounders(
+    data: ArrayData, covariates: list[str], strata: str | None, options: Options
+) -> Confounders:
+    fixed = variables.covariates(data, covariates)
+    fixed |= confounders.conditions(data, listed(options.condition, "conditions"))
+    chip, batch = confounders.chip(data), confounders.batch(data, strata)
+    if options.rules.plain:
+        return Confounders(data, fixed, chip, unadjusted=batch)
+    given = Confounders(data, fixed, chip | batch)
+    if not (options.adjust or options.relatives):
+        return given
+    structure = cohort_structure(data, related=options.relatives, n_threads=options.n_threads)
+    if options.adjust:
+        components = {f"ancestry {name}": pc.to_numpy() for name, pc in structure.ancestry.items()}
+        given = replace(given, optional=confounders.quality_and_sex(data), components=components)
+    return replace(given, structure=structure if options.relatives else None)
 
 
 def by_ploidy(data: ArrayData) -> tuple[list[Ploidy], list[tuple[slice, int]]]:
@@ -128,33 +186,26 @@ def by_ploidy(data: ArrayData) -> tuple[list[Ploidy], list[tuple[slice, int]]]:
     return ploidies, ranges
 
 
-# Rows [phenotype, column, term], and the largest scores [phenotype, permutation].
-Part = tuple[Rows, Doubles]
-
-_SAMPLES_A_PASS = 1 << 19  # summed over phenotypes: it bounds the null models' memory
-
-
 @dataclass(frozen=True, eq=False)
 class Plan:
-    """What to test in one pass. `nulls` has a model for each phenotype and ploidy."""
+    """What to test in one pass. `tests` has one for each phenotype and ploidy."""
 
     names: Sequence[str]
     terms: dict[str, Term]
     ploidies: Sequence[Ploidy]
-    nulls: Sequence[Sequence[Null | None]]
-    rules: statistics.Rules
+    tests: Sequence[Sequence[ColumnTest | None]]
     permutations: int
 
     def assess(self, read: Callable[[Term], Floats], kind: int) -> Part:
         """Test the columns that `read` gives for each term; all have ploidy number `kind`."""
         found = {}
-        extremes = np.zeros((len(self.nulls), self.permutations))
+        extremes = np.zeros((len(self.tests), self.permutations))
         for name, term in self.terms.items():
             values, offsets = read(term), term.offsets(self.ploidies[kind])
-            found[name] = rows.blank((len(self.nulls), values.shape[1]), "too few samples")
-            for k, nulls in enumerate(self.nulls):
-                if (own := nulls[kind]) is not None:
-                    found[name][k], largest = statistics.assess(values, offsets, own, self.rules)
+            found[name] = rows.blank((len(self.tests), values.shape[1]), "too few samples")
+            for k, own in enumerate(self.tests):
+                if (test := own[kind]) is not None:
+                    found[name][k], largest = test.assess(values, offsets)
                     if name != "any" or name in self.names:
                         extremes[k] = np.maximum(extremes[k], largest)
             del values  # one dense tile at a time
@@ -172,18 +223,17 @@ def run(
     one_pass: Callable[[Plan], Iterable[Part]],
 ) -> pd.DataFrame:
     """Return the table of all phenotypes; `one_pass` yields the parts of `labels`, in order."""
-    options, tables, facts = models.options, [], []
-    size = max(_SAMPLES_A_PASS // (len(ploidies[0]) * (1 + options.permutations // 16)), 1)
-    for first in range(0, len(models.names), size):
-        fitted = [models.fit(name, ploidies) for name in models.names[first : first + size]]
-        nulls = [own for own, _ in fitted]
-        found = rows.blank((len(nulls), len(labels), len(names)), None)
-        extremes, done = np.zeros((len(nulls), options.permutations)), 0
-        plan = Plan(names, terms, ploidies, nulls, options.rules, options.permutations)
+    permutations, size = models.options.permutations, models.at_once(len(ploidies))
+    tables, facts = [], []
+    for first in range(0, len(models.outcomes), size):
+        fitted = [models.fit(outcome, ploidies) for outcome in models.outcomes[first:][:size]]
+        plan = Plan(names, terms, ploidies, [own for own, _ in fitted], permutations)
+        found = rows.blank((len(fitted), len(labels), len(names)), None)
+        extremes, done = np.zeros((len(fitted), permutations)), 0
         for part, largest in one_pass(plan):
             found[:, done : done + part.shape[1]] = part
             done += part.shape[1]
             extremes = np.maximum(extremes, largest)
         tables += [rows.tabulate(labels, names, *own) for own in zip(found, extremes, strict=True)]
         facts += [own for _, own in fitted]
-    return rows.with_facts(tables, facts, models.several, models.common_facts, stacklevel=4)
+    return rows.with_facts(tables, facts, models.several, models.common_facts)

@@ -1,7 +1,10 @@
 """Results as compact records, and the table that users get of them."""
 
+import sys
 import warnings
 from collections.abc import Sequence
+from itertools import takewhile
+from traceback import walk_stack
 from typing import Any
 
 import numpy as np
@@ -10,15 +13,25 @@ from numpy.typing import NDArray
 from scipy.special import chdtri, ndtri, owens_t
 
 from cnvlib._core.data import ArrayData
-from cnvlib._core.tiles import Doubles
+from cnvlib._core.tiles import Doubles, Mask
+from cnvlib.assoc import nulls
 from cnvlib.assoc.design import ConfoundingWarning
 from cnvlib.errors import InputError
 
 Rows = NDArray[np.void]
 
+SIGNIFICANCE = 0.05
 MIN_P = np.finfo(float).tiny
-TESTS = ("score", "saddlepoint", "exact", "joint", "t", "rank", "wald", "fisher")
-ESTIMATES = ("one step", "approximate firth", "firth", "maximum likelihood", "least squares")
+TESTS = ("score", "saddlepoint", "exact", "joint", "t", "wald", "fisher")
+ESTIMATES = (
+    "one step",
+    "approximate firth",
+    "firth",
+    "maximum likelihood",
+    "conditional likelihood",
+    "least squares",
+)
+TRAITS = tuple(nulls.BY_TRAIT)
 REASONS = (
     "too few carriers",
     "explained by covariates",
@@ -30,10 +43,13 @@ REASONS = (
 _LABELS = {"test": TESTS, "estimate": ESTIMATES, "reason": REASONS}
 _EFFECT = ("beta", "se", "ci_low", "ci_high")
 _CARRIERS = ("carriers", "case_carriers", "control_carriers")
-_SINGLES = (*_EFFECT, *_CARRIERS, "score", "variance", "neighbour")
+_COUNTS = ("n", "n_cases")
+MOMENTS = ("score", "variance", "skewness", "kurtosis")
+_SINGLES = (*_EFFECT, *_CARRIERS, *MOMENTS, "neighbour")
 _ROW = np.dtype(
     [("p", np.float64)]
     + [(name, np.float32) for name in _SINGLES]
+    + [(name, np.int32) for name in _COUNTS]
     + [(name, np.int8) for name in _LABELS],
     align=True,
 )
@@ -45,10 +61,10 @@ _MEDIAN_SD = 2.33  # of the median of n chi-squares, over its expectation, times
 def blank(shape: int | tuple[int, ...], reason: str | None) -> Rows:
     """Return rows with no result, for this reason.
 
-    `score` is the standardised score, and `neighbour` its correlation with the row tested before.
+    `neighbour` is the score's correlation with the row tested before.
     """
     code = -1 if reason is None else REASONS.index(reason)
-    row = np.array([(np.nan, *[np.nan] * len(_SINGLES), -1, -1, code)], _ROW)
+    row = np.array([(np.nan, *[np.nan] * len(_SINGLES), 0, 0, -1, -1, code)], _ROW)
     return row.repeat(int(np.prod(shape))).reshape(shape)
 
 
@@ -88,16 +104,17 @@ def tabulate(
     columns |= {name: rows[name].copy() for name in _EFFECT}
     columns |= {"p": p, "p_bonferroni": np.minimum(p * effective, 1), "q": _q_values(p, tested)}
     if extremes is not None and len(extremes):
-        columns["p_permutation"] = _family_wise(
-            np.where(np.isnan(p), np.nan, rows["score"]), extremes
-        )
-    columns |= {name: rows[name].copy() for name in _CARRIERS}
+        z = np.where(np.isnan(p), np.nan, rows["score"]) / np.sqrt(rows["variance"])
+        columns["p_permutation"] = _family_wise(z, extremes)
+    columns |= {name: rows[name].copy() for name in (*_CARRIERS, *_COUNTS)}
+    columns["frequency"] = columns["carriers"] / np.where(rows["n"], rows["n"], np.nan).astype("f4")
     columns |= {n: pd.Categorical.from_codes(rows[n].copy(), kinds) for n, kinds in _LABELS.items()}
+    columns |= {name: rows[name].copy() for name in MOMENTS}
     frame = pd.DataFrame(columns, copy=False)
     frame.attrs = {
         "n_tests": len(tested),
         "effective_tests": effective,
-        "threshold": 0.05 / effective if effective else None,
+        "threshold": SIGNIFICANCE / effective if effective else None,
         **_inflation(p[tested][common], novelty[common]),
     }
     return frame
@@ -108,23 +125,35 @@ def with_facts(
     facts: Sequence[dict[str, Any]],
     several: bool,
     common: dict[str, Any],
-    stacklevel: int,
 ) -> pd.DataFrame:
     """Return the phenotypes' tables as one, with their facts in `attrs`; give their warnings."""
     facts = [own | table.attrs for own, table in zip(facts, tables, strict=True)]
     notes = [note for own in facts for note in own["warnings"]]
     if notes:
         more = f" The result's attrs list {len(notes) - 1} more." if len(notes) > 1 else ""
-        warnings.warn(notes[0] + more, ConfoundingWarning, stacklevel=stacklevel)
+        warnings.warn(notes[0] + more, ConfoundingWarning, stacklevel=_callers_level())
+    frame = pd.concat(tables, ignore_index=True) if several else tables[0]
+
+    def for_each_row(values: list[str | None], kinds: Sequence[str] | None = None) -> Any:
+        return pd.Categorical(pd.array(values, dtype=str), kinds).repeat(list(map(len, tables)))
+
+    frame["trait"] = for_each_row([own["trait"] for own in facts], TRAITS)
+    frame["confounded_with"] = for_each_row(
+        [", ".join(own["confounded_with"]) or None for own in facts]
+    )
     if not several:
-        tables[0].attrs = facts[0] | common
-        return tables[0]
+        frame.attrs = facts[0] | common
+        return frame
     names = [own["phenotype"] for own in facts]
-    frame = pd.concat(tables, ignore_index=True)
-    codes = np.arange(len(names), dtype=np.int32).repeat(len(tables[0]))
-    frame.insert(0, "phenotype", pd.Categorical.from_codes(codes, names))
+    frame.insert(0, "phenotype", for_each_row(names, names))
     frame.attrs = {"warnings": notes, **common, "phenotypes": dict(zip(names, facts, strict=True))}
     return frame
+
+
+def _callers_level() -> int:
+    """Return the stack level, for a warning by the caller, of the first frame outside cnvlib."""
+    modules = (frame.f_globals.get("__name__", "") for frame, _ in walk_stack(sys._getframe(1)))
+    return 1 + len(list(takewhile(lambda name: name.startswith("cnvlib."), modules)))
 
 
 def facts_by_phenotype(hits: pd.DataFrame) -> dict[str, dict[str, Any]]:
@@ -136,12 +165,22 @@ def facts_by_phenotype(hits: pd.DataFrame) -> dict[str, dict[str, Any]]:
     return {hits.attrs["phenotype"]: hits.attrs}
 
 
+def only(hits: pd.DataFrame, wanted: Mask) -> pd.DataFrame:
+    """Return each phenotype's rows that are `wanted`, which is label by term."""
+    return hits if wanted.all() else hits[np.resize(wanted, len(hits))].reset_index(drop=True)
+
+
+def not_left_out(samples: pd.Index, facts: dict[str, Any]) -> Mask:
+    """Tell which samples a test kept, if they have the phenotype."""
+    return ~samples.isin([name for own in facts["left_out_samples"].values() for name in own])
+
+
 def _novelty(neighbour: NDArray[np.float32]) -> Doubles:
     """Count each test by its chance of being significant when the one before it is not.
 
     Their sum gives Hunter's bound on the chance of any false hit, so Bonferroni's rule stays valid.
     """
-    z = -ndtri(0.025 / max(len(neighbour), 1))
+    z = -ndtri(SIGNIFICANCE / 2 / max(len(neighbour), 1))
     steps = np.linspace(0, 1, 129)
     # Computed on a grid in sqrt(1 - r), in which the chance is smooth.
     new = owens_t(z, steps / np.sqrt(2 - steps**2))

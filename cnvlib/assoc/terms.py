@@ -28,6 +28,17 @@ class Term:
     def variables(self) -> list[str]:
         return ["p_state"] if self.states else [name for name, _ in self.signs]
 
+    @property
+    def direction(self) -> int:
+        """-1 if the term is of losses only, 1 if of gains only, and else 0."""
+        if self.copies is not None:
+            return int(np.sign(self.copies - 2))
+        return ("p_gain" in self.variables) - ("p_loss" in self.variables)
+
+    def narrowed(self, variable: str) -> "Term":
+        """Return the term with only this one of its variables, if it has it."""
+        return Term(signs=((variable, 1),)) if variable in self.variables else self
+
     def offsets(self, ploidy: NDArray[np.int8]) -> Floats:
         """Return what to subtract from each sample's value, to make that of a non-carrier 0."""
         return (ploidy * (self.variables == ["dosage"])).astype(np.float32)

@@ -2,23 +2,126 @@
 
 import re
 from collections.abc import Sequence
-from typing import Literal
+from dataclasses import dataclass, replace
+from typing import Literal, Self
 
 import numpy as np
 import pandas as pd
+import xarray as xr
 from numpy.typing import NDArray
 
 from cnvlib._core.data import ArrayData
 from cnvlib._core.tiles import Doubles, Mask
-from cnvlib._words import CASE, CONTROL, NO_STATUS, NO_VALUE, UNKNOWN
+from cnvlib._words import CASE, CONTROL, NO_STATUS, NO_VALUE, UNKNOWN, status_coding
+from cnvlib.assoc.terms import listed
 from cnvlib.errors import InputError, some
 
 Trait = Literal["binary", "quantitative"]
+# Per-sample variables: their names, or their values indexed by sample.
+Named = str | Sequence[str] | pd.Series | pd.DataFrame | xr.DataArray
 
 MAX_COVARIATES = 200
 
 _MISSING_CODES = (-9, -99, -999, -9999)
+_EVENT_WORDS = dict.fromkeys(("dead", "died", "death", "deceased", "event"), "case")
+_EVENT_WORDS |= dict.fromkeys(("alive", "living", "censored"), "control")
 _DEPENDENT = 1e-9
+
+
+@dataclass(frozen=True, eq=False)
+class Outcome:
+    """A phenotype's `values`, or NaN. For survival they tell who had the `event`, at `time`."""
+
+    name: str
+    trait: str
+    values: Doubles
+    entry: Doubles
+    time: Doubles
+    event: str | None = None
+
+    @property
+    def has_cases(self) -> bool:
+        return self.trait != "quantitative"
+
+    @property
+    def cases(self) -> Doubles:
+        return self.values * self.has_cases
+
+    def take(self, rows: NDArray[np.intp]) -> Self:
+        return replace(self, values=self.values[rows], entry=self.entry[rows], time=self.time[rows])
+
+
+def is_several(given: Named) -> bool:
+    """Tell whether variables came as a list or a table, even of one."""
+    return not isinstance(given, str | pd.Series | xr.DataArray)
+
+
+def attached(data: ArrayData, given: Named | None, role: str) -> tuple[ArrayData, list[str]]:
+    """Return the variables' names, and data that has those that came as values, by their labels."""
+    if isinstance(given, xr.DataArray):
+        given = pd.Series(given.to_pandas(), name=given.name) if given.ndim == 1 else given
+    if isinstance(given, pd.Series):
+        given = given.to_frame(given.name or role)
+    if not isinstance(given, pd.DataFrame):
+        return data, listed(given, f"{role}s")  # type: ignore[arg-type]
+    table = given.set_index("sample") if "sample" in given else given
+    table = table.set_axis(table.index.astype(str))
+    if not table.index.isin(data.ds.indexes["sample"]).any():
+        raise InputError(
+            f"Give the {role}s by name, or indexed by sample; {some(table.index)} are no samples."
+        )
+    columns = {str(name): ("sample", values) for name, values in table.items()}
+    return data.assign(**columns), list(columns)
+
+
+def outcomes(
+    data: ArrayData,
+    names: Sequence[str],
+    trait: Trait | None = None,
+    event: str | Sequence[str] | None = None,
+    entry: str | Sequence[str] | None = None,
+) -> list[Outcome]:
+    """Return the phenotypes. With one `event` for all, or one for each, they are times."""
+    events, entries = listed(event, "events"), listed(entry, "entries")
+    if not names:
+        raise InputError("There is no phenotype to test: name a column of the samples.")
+    if entries and not events:
+        raise InputError("entry= is for a time to event: pass event= too.")
+    if {len(events), len(entries)} - {0, 1, len(names)}:
+        raise InputError("Give one event and entry for all phenotypes, or one for each.")
+    never = np.broadcast_to(-np.inf, data.n_samples)
+    found = []
+    for k, name in enumerate(names):
+        if not events:
+            values, binary = phenotype(data, name, trait)
+            found.append(
+                Outcome(name, "binary" if binary else "quantitative", values, never, -never)
+            )
+            continue
+        own = events[k % len(events)]
+        status, binary = phenotype(data, own, "binary" if trait == "binary" else None, "event")
+        if not binary:
+            raise InputError(f"The event {own!r} must be 1 where it occurred, and 0 if censored.")
+        start = _times(data, entries[k % len(entries)], "entry") if entries else never
+        time = _times(data, name, "time")
+        found.append(
+            Outcome(
+                name, "survival", np.where(np.isnan(start + time), np.nan, status), start, time, own
+            )
+        )
+    return found
+
+
+def _times(data: ArrayData, name: str, role: str) -> Doubles:
+    values, what = column(data, name, role), f"The {role} {name!r}"
+    if values.dtype != float:
+        raise _not_a_number(values, what)
+    if (values < 0).any():
+        raise InputError(
+            f"{what} is {values.min():g} for sample {values.idxmin()!r}. Times count from 0; leave "
+            "missing ones empty."
+        )
+    return values.to_numpy()
 
 
 def column(data: ArrayData, name: str, role: str) -> pd.Series:
@@ -40,22 +143,26 @@ def column(data: ArrayData, name: str, role: str) -> pd.Series:
     return values.astype(float)
 
 
-def phenotype(data: ArrayData, name: str, trait: Trait | None = None) -> tuple[Doubles, bool]:
+def phenotype(
+    data: ArrayData, name: str, trait: Trait | None = None, role: str = "phenotype"
+) -> tuple[Doubles, bool]:
     """Return the phenotype, NaN where missing, and whether it is binary: 1 a case, 0 a control."""
-    values, what = column(data, name, "phenotype"), f"The phenotype {name!r}"
+    values, what = column(data, name, role), f"The {role} {name!r}"
     if values.dtype != float:
         if trait == "quantitative":
             raise _not_a_number(values, what)
-        return _from_words(values, what), True
+        return _from_words(values, what, role), True
     known = values.mask(values == -9)
     levels = set(known.dropna().unique())
-    if trait is None and levels == {0, 1, 2}:
-        raise InputError(
-            f"{what} holds 0, 1 and 2: PLINK's missing, control and case, or a count. "
-            "Leave missing ones empty, or pass trait='binary' or trait='quantitative'."
-        )
     if trait != "quantitative" and levels <= {0, 1, 2}:
-        return (known.where(known > 0) - 1 if 2 in levels else known).to_numpy(), True
+        if (coding := status_coding(levels)) is None and trait is None:
+            other = "a count" if 1 in levels else "control and case"
+            raise InputError(
+                f"{what} holds {some(f'{x:g}' for x in sorted(levels))}: PLINK's missing, control "
+                f"and case, or {other}. Write 'case' and 'control', or pass trait='binary' for "
+                "PLINK's codes or trait='quantitative'."
+            )
+        return (known if coding == "0/1" else known.where(known > 0) - 1).to_numpy(), True
     if trait == "binary" or (trait is None and len(levels) == 2):
         raise InputError(
             f"{what} holds {some(f'{x:g}' for x in sorted(levels))}. Code controls and cases as 0 "
@@ -65,9 +172,11 @@ def phenotype(data: ArrayData, name: str, trait: Trait | None = None) -> tuple[D
     return values.to_numpy(), False
 
 
-def _from_words(text: pd.Series, what: str) -> Doubles:
+def _from_words(text: pd.Series, what: str, role: str) -> Doubles:
     words = text.str.lower()
     words = words.mask(words.isin(NO_STATUS))
+    if role == "event":
+        words = words.replace(_EVENT_WORDS)
     levels = set(words.dropna().unique())
     others = levels - CASE - CONTROL
     # Beside controls, one other word, such as the disease's name, can only mean the cases.

@@ -61,7 +61,7 @@ def test_skewed_trait(rng):
     x = rng.random((1000, 4000), np.float32) < 0.005
     data = study(x, level=rng.lognormal(size=1000))
     hits = assoc.scan(data, "level", terms="loss")
-    assert set(hits["test"].dropna()) == {"rank"}
+    assert set(hits["test"].dropna()) == {"saddlepoint", "t"}
     assert (
         rejected(hits, 1e-3)
         < 0.003
@@ -118,6 +118,6 @@ def test_failed_samples_and_duplicates_stay_out(rng):
     assert facts["relatives"] == [{"sample": "s0", "relative": "s1", "relation": "duplicate"}]
     assert facts["left_out_samples"] == {
         "failed quality control": ["s3"],
-        "duplicate or close relative": ["s0"],
+        "duplicate": ["s0"],
     }
     assert assoc.scan(data, "case", relatives=False).attrs["n_samples"] == 99

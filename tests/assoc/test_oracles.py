@@ -12,12 +12,14 @@ from scipy import stats
 
 from cnvlib import assoc
 from cnvlib.assoc import statistics
+from cnvlib.assoc.nulls import logistic
 
 
 @pytest.fixture(autouse=True)
 def _kernels(backend, monkeypatch):
     for name in ("columns", "score", "logistic"):
         monkeypatch.setattr(statistics, name, backend(name))
+    monkeypatch.setattr(logistic, "logistic", backend("logistic"))
 
 
 @pytest.fixture(scope="module")
@@ -165,7 +167,7 @@ def test_a_marker_that_cannot_be_tested_says_why():
         ]
     )
     data = study(x, case=case, site=site)
-    expected = ["too few carriers"] * 4 + ["explained by covariates"] * 2
+    expected = ["too few carriers"] * 3 + ["too few samples"] + ["explained by covariates"] * 2
     for test, extra in (("score", []), ("gwcnv", ["no finite estimate"])):
         hits = assoc.scan(data, "case", covariates="site", terms="loss", test=test)
         assert hits["reason"].dropna().tolist() == expected + extra
