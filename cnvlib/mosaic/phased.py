@@ -19,6 +19,7 @@ _SD_PER_SCALE = np.pi / np.sqrt(3)  # of a logistic distribution
 # Tukey's constant, in SDs. It keeps 91% of the efficiency, and ignores the bands of germline gains.
 _BIWEIGHT_SDS = 4
 _SWITCH_ERROR = 0.05  # for each bin, of about ten heterozygotes
+_BLOCK_BINS = 4  # in contaminated samples, leans are correlated over about so many
 _SIGNED = np.array([0, *SHIFTS, *(-shift for shift in SHIFTS)], np.float32)
 
 
@@ -42,16 +43,21 @@ def read_leans(source: Source, samples: Index, markers: slice, usual: Noise) -> 
 def lean_sd(parts: list[Leans]) -> Floats:
     """Return the SD that one heterozygote adds to each sample's sums.
 
-    It comes from differences between neighbouring bins, so it includes the noise that neighbouring
-    markers share, but not a mosaic's shift.
+    It comes from differences between neighbouring bins, and between neighbouring blocks of bins.
+    So it includes the leans that foreign DNA gives to short haplotypes, but not a mosaic's.
     """
-    sums, counts = (np.hstack(columns) for columns in zip(*parts, strict=True))
+    bins = np.concatenate(parts, axis=2)
+    n = bins.shape[2] // _BLOCK_BINS
+    blocks = bins[..., : n * _BLOCK_BINS].reshape(*bins.shape[:2], n, _BLOCK_BINS).sum(3)
+    variance = np.maximum(_variance(*bins), _variance(*blocks))
+    return np.sqrt(np.where(variance > 0, variance, np.inf)).astype(np.float32)
+
+
+def _variance(sums: Floats, counts: Floats) -> Floats:
     before, after = counts[:, :-1], counts[:, 1:]
     contrasts = sums[:, :-1] * after - sums[:, 1:] * before
     weights = before * after * (before + after)
-    squares = contrasts**2 / np.maximum(weights, 1)
-    variance = squares.sum(1) / np.maximum((weights > 0).sum(1), 1)
-    return np.sqrt(np.where(variance > 0, variance, np.inf)).astype(np.float32)
+    return (contrasts**2 / np.maximum(weights, 1)).sum(1) / np.maximum((weights > 0).sum(1), 1)
 
 
 def decode(leans: Leans, sd: Floats, rate: float) -> tuple[NDArray[np.int8], Floats]:
