@@ -37,6 +37,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument("names", nargs="*", metavar="NAME", help=f"of {', '.join(NAMES)}")
     parser.add_argument("--penncnv", type=Path, help="the folder of a built PennCNV")
+    parser.add_argument("--gtc2vcf", type=Path, help="the bcftools plugin idat2gtc.so, built")
     parser.add_argument("--shared", type=Path, default=HERE.parents[1] / "shared")
     parser.add_argument("--quick", action="store_true", help="tiny inputs: only show that it runs")
     parser.add_argument("--write", action="store_true", help="rewrite docs/figures/NAME.inc")
@@ -47,7 +48,8 @@ def main() -> None:
         module, figures = import_module(f"benchmarks.bench_{name}"), []
         print(f"\n{name}")
         with tempfile.TemporaryDirectory() as scratch:
-            for figure in module.run(Options(Path(scratch), shared, args.penncnv, args.quick)):
+            options = Options(Path(scratch), shared, args.penncnv, args.quick, args.gtc2vcf)
+            for figure in module.run(options):
                 figures.append(figure)
                 print("  {:<90} {:>14}  {}".format(*_cells(figure)), flush=True)
         if args.write and figures and not args.quick:

@@ -22,6 +22,7 @@ class Options:
     shared: Path | None = None
     penncnv: Path | None = None
     quick: bool = False
+    gtc2vcf: Path | None = None
 
     def size(self, full: int, quick: int) -> int:
         return quick if self.quick else full

@@ -35,7 +35,7 @@ def imported_packages():
 def test_dependencies_are_those_that_the_source_imports():
     project = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["project"]
     extras = project["optional-dependencies"]
-    declared = [*project["dependencies"], *extras["fasta"], *extras["vcf"]]
+    declared = [*project["dependencies"], *extras["fasta"], *extras["liftover"], *extras["vcf"]]
     others = set(imported_packages()) - sys.stdlib_module_names - {"cnvlib", "cnvlib_ext"}
     owners = packages_distributions()
     assert {distribution(owners[name][0]) for name in others} == set(map(distribution, declared))

@@ -214,14 +214,3 @@ def _as_chips(frame: "ArrayData", groups: Mapping[str, Parts]) -> "ArrayData":
         chip_of[frame.sample_indices(part.values("sample"))] = chip
     _refuse_probes(parts.values())
     return chips.merge(frame.assign(chip=("sample", chip_of)), parts)
-
-
-def join(parts: Mapping[str, xr.Dataset], markers: str) -> xr.Dataset:
-    from cnvlib._core.data import ArrayData
-
-    ds = concatenate({label: ArrayData(ds) for label, ds in parts.items()}, markers).ds
-    return ds.assign_attrs(history=ds.attrs["history"][:-1])
-
-
-def stacked(pieces: Any, columns: Any, dtype: Any, tile: Any) -> Any:
-    return joined.stack_samples(pieces)[tile.samples, tile.markers].values

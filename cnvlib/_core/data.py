@@ -1,5 +1,6 @@
 """`ArrayData`: the signal of many samples at many markers, and all that is known of both."""
 
+import json
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from copy import copy
 from functools import cached_property
@@ -18,6 +19,7 @@ from cnvlib._core.tiles import Mask, Source, compact, positions
 from cnvlib._version import __version__
 from cnvlib.errors import InputError, some
 
+_NESTED = ("left_out", "history", "chips")  # attributes that are kept as JSON text
 _PLACING = ("chrom", "pos", "pseudoautosomal")
 # What each cached property is computed from.
 _CACHED_FROM = {
@@ -50,7 +52,7 @@ class ArrayData(display.Described):
 
     def __init__(self, ds: xr.Dataset, model: Any = None) -> None:
         schema.validate(ds)
-        self.ds = ds
+        self.ds = _with_attributes(ds, ds.attrs)
         self.model = model
         self._require_genome_order()
 
@@ -109,14 +111,8 @@ class ArrayData(display.Described):
         given = {name: values for name, values in variables.items() if values is not None}
         ds = assigned(ds, given).set_coords(["chrom", "pos"])
         ds.attrs = {"species": columns.species, "build": columns.build, "left_out": {}}
-        chrom, pos = ds["chrom"].values, ds["pos"].values
-        order = genome.order(chrom, pos, columns.index)
-        placed = order[((chrom != genome.UNPLACED) & (pos > 0))[order]]
-        if not len(placed):
-            raise InputError("No marker has a chromosome and a position.")
-        if not np.array_equal(placed, np.arange(len(pos))):
-            ds = _picked(ds, slice(None), placed)
-        return cls(ds).leaving_out({"unplaced markers": len(pos) - len(placed)})
+        data = cls(in_genome_order(ds))
+        return data.leaving_out({"unplaced markers": ds.sizes["marker"] - data.n_markers})
 
     @classmethod
     def concat(
@@ -124,21 +120,26 @@ class ArrayData(display.Described):
         cohorts: "Iterable[ArrayData] | Mapping[str, ArrayData]",
         *,
         markers: Literal["shared", "all"] = "shared",
-    ) -> Self:
-        """Join cohorts before their analysis, matching markers by name. No signal is read.
+    ) -> "ArrayData":
+        """Join cohorts, matching markers by name. No signal is read. See :doc:`/joining`.
 
-        Samples get a `cohort`, its key or else its number, and each cohort has batches of its own.
-        Only the "shared" `markers` are kept, or "all", with NaN where a cohort lacks one. A few
-        markers whose positions disagree are left out; many mean another build, and are refused.
+        Samples get a `cohort`, and each cohort has batches of its own. A few markers whose
+        positions disagree are left out; many mean another build, and are refused.
+
+        Parameters
+        ----------
+        cohorts : dict or list of ArrayData
+            By name; those of a list are numbered from 1. Either none has been analysed, or all.
+        markers : {"shared", "all"}
+            With "shared", only the markers that all have are kept, as one chip. With "all", each
+            set of markers is a `chip`, which stages run on alone and tests take as a stratum.
+
+        Returns
+        -------
+        ArrayData
+            All the samples, in the order given.
         """
-        if not isinstance(cohorts, Mapping):
-            listed = enumerate(cohorts if isinstance(cohorts, Iterable) else (), start=1)
-            cohorts = {str(number): part for number, part in listed}
-        parts = {str(label): part for label, part in cohorts.items()}
-        if not parts or not all(isinstance(part, ArrayData) for part in parts.values()):
-            raise InputError("Expected a list or a dict of ArrayData, as from io.read_signal.")
-        joined = cls(concat.join({label: part.ds for label, part in parts.items()}, markers))
-        return joined.record("ArrayData.concat", cohorts=list(parts), markers=markers)
+        return concat.concatenate(concat.labelled(cohorts, ArrayData), markers)
 
     def __getitem__(self, name: str) -> xr.DataArray:
         if name not in self:
@@ -338,11 +339,12 @@ class ArrayData(display.Described):
     @property
     def attributes(self) -> dict[str, Any]:
         """The attributes of `ds`, such as `history`, as JSON values."""
-        return dict(self.ds.attrs)
+        attrs = self.ds.attrs
+        return attrs | {name: json.loads(attrs[name]) for name in _NESTED if name in attrs}
 
     def with_attributes(self, **attributes: Any) -> Self:
         """Return data with these `attributes` set."""
-        return self._with(self.ds.assign_attrs(attributes), attributes)
+        return self._with(_with_attributes(self.ds, self.ds.attrs | attributes), attributes)
 
     def isel(
         self, *, samples: Any = None, markers: Any = None, sample: Any = None, marker: Any = None
@@ -366,7 +368,7 @@ class ArrayData(display.Described):
         if not isinstance(columns, slice) or columns.step is not None:
             columns = compact(np.unique(np.arange(self.n_markers)[columns]))
         changed = ["sex"] if isinstance(columns, slice) and columns == slice(None) else ["chrom"]
-        part = self._with(_picked(self.ds, rows, columns), changed)
+        part = self._with(picked(self.ds, rows, columns), changed)
         if self.whole is not None:
             return part
         # Unanalysed signal that keeps most of its markers is a cohort of its own.
@@ -462,12 +464,12 @@ class ArrayData(display.Described):
                 "give the new table to ArrayData.from_arrays or a reader's markers=, which sort."
             )
 
-    def _positions(self, dim: str, picked: Any) -> Any:
-        if picked is None or isinstance(picked, slice):
-            return slice(None) if picked is None else picked
-        if labels.is_mask(picked):
-            return labels.masked(picked, dim, self.ds.indexes)
-        found, size = np.ravel(picked), self.ds.sizes[dim]
+    def _positions(self, dim: str, given: Any) -> Any:
+        if given is None or isinstance(given, slice):
+            return slice(None) if given is None else given
+        if labels.is_mask(given):
+            return labels.masked(given, dim, self.ds.indexes)
+        found, size = np.ravel(given), self.ds.sizes[dim]
         if len(found) and found.dtype.kind not in "iu":
             raise InputError(f"isel takes positions or a mask, not {some(found, 3)}. Use sel.")
         if len(outside := found[(found < -size) | (found >= size)]):
@@ -510,13 +512,43 @@ class ArrayData(display.Described):
         return f"The data has no {name!r}; it has {some(self.ds.data_vars, 40)}."
 
 
+def _with_attributes(ds: xr.Dataset, attributes: Mapping[str, Any]) -> xr.Dataset:
+    """Return `ds` with attributes that netCDF can hold: none is None, a list or a dict."""
+    ds = ds.copy()
+    ds.attrs = {
+        name: json.dumps(value, default=as_json)
+        if name in _NESTED and not isinstance(value, str)
+        else value
+        for name, value in attributes.items()
+        if value is not None
+    }
+    return ds
+
+
+def as_json(value: Any) -> Any:
+    """Return what JSON cannot hold as something that it can."""
+    if isinstance(value, np.generic | np.ndarray):
+        return value.tolist()
+    return None if value is pd.NA or value is pd.NaT else str(value)
+
+
 def _either(dim: str, plural: Any, singular: Any) -> Any:
     if plural is not None and singular is not None:
         raise InputError(f"Pass {dim}s= or {dim}=, not both.")
     return singular if plural is None else plural
 
 
-def _picked(ds: xr.Dataset, samples: Any, markers: Any) -> xr.Dataset:
+def in_genome_order(ds: xr.Dataset) -> xr.Dataset:
+    """Return `ds` with its markers sorted, less those that have no place."""
+    chrom, pos = ds["chrom"].values, ds["pos"].values
+    order = genome.order(chrom, pos, ds.indexes["marker"])
+    placed = order[((chrom != genome.UNPLACED) & (pos > 0))[order]]
+    if not len(placed):
+        raise InputError("No marker has a chromosome and a position.")
+    return ds if np.array_equal(placed, np.arange(len(pos))) else picked(ds, slice(None), placed)
+
+
+def picked(ds: xr.Dataset, samples: Any, markers: Any) -> xr.Dataset:
     """Return a selection, with only the probes of its markers."""
     part = ds.isel(sample=samples, marker=markers)
     if "probe_marker" not in ds:

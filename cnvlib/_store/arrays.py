@@ -1,11 +1,13 @@
-"""Reading and writing the shards of a large array, in the calling thread.
+"""The large arrays of a store, read and written in the calling thread.
 
-The files follow Zarr's ``sharding_indexed`` codec. zarr-python is not used for them: it spends far
-longer on each small chunk than decoding takes, and does so on threads of its own.
+The files follow Zarr's ``sharding_indexed`` codec. zarr-python is used only for arrays that another
+program laid out. Even with the zarrs pipeline it takes about 1.7 times the processor time for a
+pass by markers and 4 times for one locus, on threads of its own: see ``bench_store``.
 """
 
 import os
 import shutil
+import warnings
 from dataclasses import dataclass
 from functools import cache
 from itertools import pairwise, product
@@ -14,11 +16,12 @@ from typing import Any
 
 import google_crc32c
 import numpy as np
+import xarray as xr
 from numpy.typing import ArrayLike, NDArray
 
 from cnvlib._core.tiles import Index, Tile, cut, in_blocks, length
 from cnvlib._store.folder import Folder
-from cnvlib.errors import InputError
+from cnvlib.errors import InputError, LeftOutWarning
 
 METADATA = "zarr.json"
 BLOSC = {"cname": "lz4", "clevel": 5}
@@ -49,7 +52,7 @@ def choose_layout(n_columns: int) -> tuple[tuple[int, int], int]:
 def _blosc() -> Any:
     from numcodecs import blosc
 
-    blosc.use_threads = False
+    # A chunk is a single block to Blosc, which therefore starts no thread.
     return blosc.Blosc(**BLOSC, shuffle=blosc.BITSHUFFLE)
 
 
@@ -66,6 +69,18 @@ def _unsealed(buffer: bytes, start: int, size: int) -> bytes:
 
 
 @dataclass(frozen=True, eq=False)
+class ForeignArray:
+    """An array that another program added or laid out, which xarray reads."""
+
+    folder: Folder
+    variable: xr.Variable
+    dtype: np.dtype[Any]
+
+    def __call__(self, tile: Tile) -> NDArray[Any]:
+        return self.variable[tile].values.astype(self.dtype, copy=False)
+
+
+@dataclass(frozen=True, eq=False)
 class StoredArray:
     """An array of samples by markers (or probes) in a store. Calling it reads a tile.
 
@@ -79,10 +94,7 @@ class StoredArray:
     dtype: np.dtype[Any]
     chunks: tuple[int, int]
     shard_width: int
-
-    @property
-    def fill_value(self) -> Any:
-        return self.dtype.type(np.nan if self.dtype.kind == "f" else 0)
+    fill_value: Any
 
     @property
     def grid(self) -> tuple[int, int]:
@@ -112,6 +124,12 @@ class StoredArray:
                 try:
                     self._read_shard(key, rows, runs, values[row_place, place])
                 except (FileNotFoundError, _DamagedError) as error:
+                    if isinstance(error, FileNotFoundError) and np.isnan(self.fill_value):
+                        # Format 1: Zarr deletes a shard that a user has set to NaN.
+                        message = f"{self.folder}/{key} is absent, and is read as missing values."
+                        warnings.warn(message, LeftOutWarning, stacklevel=1)
+                        values[row_place, place] = np.nan
+                        continue
                     raise InputError(
                         f"{self.folder}/{key} is missing or damaged. Was the store copied whole? "
                         "Copy or write it again."
@@ -134,7 +152,7 @@ class StoredArray:
             key = source.key(row, column)
             original, link = Path(source.folder.root, key), Path(self.folder.root, key)
             if not original.is_file():
-                raise InputError(f"{original} is missing. Was the store copied whole?")
+                continue  # it will be read instead, which says what is wrong
             link.parent.mkdir(parents=True, exist_ok=True)
             try:
                 os.link(original, link)
@@ -154,7 +172,7 @@ class StoredArray:
         chunk = np.empty(self._chunk_shape, self.dtype)
         for number, columns, place in in_blocks(slice(0, values.shape[1]), self.chunks[1]):
             if (len(values), length(columns)) != self.chunks:
-                chunk[...] = self.fill_value
+                chunk[...] = np.nan if self.dtype.kind == "f" else 0
             chunk[: len(values), columns] = values[:, place]
             encoded.append(_sealed(_blosc().encode(chunk)))
             index[number] = offset, len(encoded[-1])

@@ -4,7 +4,7 @@ import secrets
 import warnings
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from functools import partial
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -13,25 +13,30 @@ import xarray as xr
 
 from cnvlib import schema
 from cnvlib._core import concat
-from cnvlib._core.data import ArrayData
+from cnvlib._core.data import ArrayData, in_genome_order
 from cnvlib._core.fitted import FilePath, Savable, from_bytes, to_bytes
-from cnvlib._core.tiles import Floats, derived
+from cnvlib._core.joined import stack_samples
+from cnvlib._core.tiles import Floats, computed_by
 from cnvlib._store import group
 from cnvlib._store.arrays import METADATA, StoredArray, choose_layout
-from cnvlib._store.folder import Folder, published, publishing
+from cnvlib._store.folder import Folder
+from cnvlib._store.publishing import check_writable, published, publishing
 from cnvlib.errors import InputError, LeftOutWarning, some
 
 _MODEL, _WHOLE = "model.npz", "whole.npz"
-CLUTTER = frozenset({".DS_Store", "Thumbs.db"})  # left by file browsers
+# What says which marker or probe a column is. On appending, other variables keep their values.
+_DEFINING = ("marker", "chrom", "pos", "probe_marker", "x", "y")
 
 
 def tiled_names(data: ArrayData) -> list[str]:
     """Return the variables that a store keeps in shards: numbers by sample and something else."""
-    return [
-        str(name)
-        for name, variable in data.ds.variables.items()
-        if variable.ndim > 1 and variable.dims[0] == "sample" and variable.dtype.kind in "biuf"
-    ]
+    return [str(name) for name, variable in data.ds.variables.items() if group.is_tiled(variable)]
+
+
+def stored_whole(data: ArrayData) -> dict[str, StoredArray]:
+    """Return the variables that are whole arrays of a local store, whose shards can be linked."""
+    found = {name: computed_by(data.ds.variables[name]) for name in tiled_names(data)}
+    return {n: a for n, a in found.items() if isinstance(a, StoredArray) and a.folder.is_local}
 
 
 @contextmanager
@@ -49,31 +54,31 @@ def create(
     a store is ever replaced, and only with `overwrite`.
     """
     target = Folder.at(path)
-    check = partial(refuse_unless_store if overwrite else refuse_unless_free, target)
-    with publishing(target, check) as folder, filling(folder, skeleton, names) as writers:
-        yield writers
+    replaced = _own_entries if overwrite else _no_entries
+    with publishing(target, replaced) as folder, filling(folder, skeleton, names) as arrays:
+        yield arrays
 
 
 def refuse_unless_free(path: FilePath | Folder) -> None:
-    """Refuse a path that holds anything. A reader can call this before its long work."""
-    folder = published(Folder.at(path))
-    if folder.names():
-        refuse_unless_store(folder)
+    """Refuse a path at which `create` would. A reader can call this before its long work."""
+    check_writable(Folder.at(path), _no_entries)
+
+
+def _no_entries(folder: Folder) -> list[str]:
+    if _own_entries(folder):
         raise InputError(
             f"{folder} is a store already. Read it with io.open_zarr, or delete it; "
             "io.write_zarr also takes overwrite=True or append=True."
         )
+    return []
 
 
-def refuse_unless_store(folder: Folder) -> None:
-    """Refuse to replace a folder that holds anything but a store."""
-    if not group.is_store(folder):
+def _own_entries(folder: Folder) -> list[str]:
+    """Return what belongs to the store in `folder`; refuse a folder of other files."""
+    names = [name for name in folder.names() if not name.startswith(".") and name != "Thumbs.db"]
+    if names and not group.is_store(folder):
         raise InputError(f"{folder} is not empty, and is not a store. Choose another path.")
-    ours = {METADATA, _MODEL, _WHOLE, *CLUTTER}
-    if foreign := [
-        name for name in folder.names() if name not in ours and not folder.has(f"{name}/{METADATA}")
-    ]:
-        raise InputError(f"{folder} holds {some(foreign)} besides a store. Move that out first.")
+    return [n for n in names if n in (METADATA, _MODEL, _WHOLE) or folder.has(f"{n}/{METADATA}")]
 
 
 @contextmanager
@@ -102,7 +107,7 @@ def filling(
         folder.write(_MODEL, to_bytes(skeleton.model))
     if header["whole"]:
         folder.write(_WHOLE, to_bytes(skeleton.whole))
-    group.write(folder, group.Contents(ds, arrays, header))
+    group.write(folder, ds, arrays, skeleton.attributes, header)
 
 
 def _template(skeleton: ArrayData, name: str) -> xr.Variable:
@@ -114,11 +119,11 @@ def _template(skeleton: ArrayData, name: str) -> xr.Variable:
 
 
 def _new_array(folder: Folder, template: xr.Variable, earlier: StoredArray | None) -> StoredArray:
-    if earlier is None:
-        identity, layout = secrets.token_hex(16), choose_layout(template.shape[1])
-    else:
-        identity, layout = earlier.identity, (earlier.chunks, earlier.shard_width)
-    return StoredArray(folder, identity, template.shape, template.dtype.newbyteorder("<"), *layout)
+    if earlier is not None:
+        return replace(earlier, folder=folder, shape=template.shape)
+    dtype, layout = template.dtype.newbyteorder("<"), choose_layout(template.shape[1])
+    identity = secrets.token_hex(16)
+    return StoredArray(folder, identity, template.shape, dtype, *layout, group.unused_value(dtype))
 
 
 def _read_savable(folder: Folder, file: str) -> Savable:
@@ -140,34 +145,30 @@ def exists(folder: Folder) -> bool:
 
 def read(folder: Folder) -> ArrayData:
     """Return the data in the store at `folder`."""
-    contents = group.read(folder)
-    model = _read_savable(folder, _MODEL) if contents.header["model"] else None
-    whole = _read_savable(folder, _WHOLE) if contents.header.get("whole") else None
-    return ArrayData(contents.ds, model).with_whole(whole)
-
-
-# What says which marker or probe a column is. Other such variables keep the store's values.
-_DEFINING = ("marker", "chrom", "pos", "probe_marker", "x", "y")
+    ds, header = group.read(folder)
+    model = _read_savable(folder, _MODEL) if header["model"] else None
+    whole = _read_savable(folder, _WHOLE) if header.get("whole") else None
+    data = ArrayData(in_genome_order(ds), model).with_whole(whole)
+    unplaced = ds.sizes["marker"] - data.n_markers
+    return data.leaving_out({"unplaced markers": unplaced}) if unplaced else data
 
 
 @contextmanager
-def extend(
-    target: Folder, data: ArrayData
-) -> Iterator[tuple[ArrayData, dict[str, StoredArray], int]]:
-    """Yield a store's data followed by `data`, arrays to fill, and the number of earlier samples.
+def extend(target: Folder, data: ArrayData) -> Iterator[tuple[ArrayData, dict[str, StoredArray]]]:
+    """Yield a store's data followed by `data`, and arrays to fill.
 
-    Each array already holds every full row of chunks among the earlier samples.
+    The longer store links to the shards that stay the same, and replaces the old like any other.
     """
     if not target.is_local:
         raise InputError(f"Samples can be appended only to a local store, not to {target}.")
-    with publishing(target, partial(refuse_unless_store, target)) as folder:
-        old, arrays = read(target), group.read(target).arrays
+    with publishing(target, _own_entries) as folder:
+        old = read(target)
         _refuse_mismatch(old, data, target)
-        joined = _joined(old, data)
-        with filling(folder, joined, arrays, arrays) as writers:
-            for name, array in arrays.items():
-                writers[name].adopt(array, old.n_samples // array.chunks[0])
-            yield joined, writers, old.n_samples
+        joined, linked = _joined(old, data), stored_whole(old)
+        with filling(folder, joined, tiled_names(joined), linked) as arrays:
+            for name, array in linked.items():
+                arrays[name].adopt(array, old.n_samples // array.chunks[0])
+            yield joined, arrays
 
 
 def _refuse_mismatch(old: ArrayData, new: ArrayData, store: Folder) -> None:
@@ -215,10 +216,7 @@ def _joined(old: ArrayData, new: ArrayData) -> ArrayData:
     for name in _required(old) - set(samples):
         first, second = old.ds.variables[name], new.ds.variables[name]
         if name in tiled_names(old):
-            shape = (len(samples), *first.shape[1:])
-            dims = tuple(map(str, first.dims))
-            read = partial(concat.stacked, [first, second], [np.arange(shape[1])] * 2, first.dtype)
-            variables[name] = derived(read, shape, dims, first.dtype)
+            variables[name] = stack_samples([first, second])
         else:
             variables[name] = xr.Variable.concat([first, second], "sample")
     added = {str(n): v for n, v in new.ds.variables.items() if n not in joined}
@@ -227,7 +225,7 @@ def _joined(old: ArrayData, new: ArrayData) -> ArrayData:
         joined = joined.assign(pfb=_agreed(old.values("pfb"), new.values("pfb")))
     if new.left_out not in ({}, old.left_out):
         joined = joined.record("io.write_zarr", appended=new.n_samples, left_out=new.left_out)
-    return ArrayData(joined.ds.assign_attrs(build=old.build or new.build))
+    return joined.with_attributes(build=old.build or new.build)
 
 
 def _agreed(kept: Floats, added: Floats) -> Floats:

@@ -1,36 +1,32 @@
-"""The Zarr group of a store: all its metadata, and the variables that are read whole.
-
-zarr-python encodes and decodes these in memory. The files are moved by `Folder`, so that the root's
-metadata is written last, and a missing file is never taken for missing values.
-"""
+"""The Zarr group of a store: all its metadata, and the variables that are read whole."""
 
 import json
 import re
 import warnings
 from collections.abc import Hashable, Iterable, Mapping
-from typing import Any, NamedTuple
+from contextlib import suppress
+from typing import Any
 from urllib.parse import quote
 
 import numpy as np
+import pandas as pd
 import xarray as xr
+from numpy.typing import NDArray
 
+from cnvlib import schema
+from cnvlib._core.data import as_json
+from cnvlib._core.labels import as_variable
 from cnvlib._core.tiles import derived
-from cnvlib._store import columns
-from cnvlib._store.arrays import BLOSC, METADATA, StoredArray
+from cnvlib._store.arrays import BLOSC, METADATA, ForeignArray, StoredArray
 from cnvlib._store.folder import Folder
 from cnvlib._version import __version__
 from cnvlib.errors import InputError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _OURS = "cnvlib"
-
-
-class Contents(NamedTuple):
-    """A store's variables, and the arrays behind those that are read by tile."""
-
-    ds: xr.Dataset
-    arrays: dict[str, StoredArray]
-    header: dict[str, Any]
+# A subgroup with a copy of the group's attributes, which xarray erases when it adds a variable.
+_BACKUP = "cnvlib.attributes"
+_TEXT = np.dtypes.StringDType()
 
 
 def array_names(names: Iterable[Hashable]) -> dict[str, str]:
@@ -46,31 +42,60 @@ def array_names(names: Iterable[Hashable]) -> dict[str, str]:
     return found
 
 
+def is_tiled(variable: xr.Variable) -> bool:
+    """Return whether a store keeps a variable in shards: numbers by sample and something else."""
+    return variable.ndim > 1 and variable.dims[0] == "sample" and variable.dtype.kind in "biuf"
+
+
+def unused_value(dtype: np.dtype[Any]) -> Any:
+    """Return a fill value that no chunk consists of.
+
+    Zarr deletes such a chunk when a user edits it, and we would take its absence for damage.
+    """
+    if dtype.kind in "iu":
+        return dtype.type(np.iinfo(dtype).min or np.iinfo(dtype).max)
+    return {"f": np.inf, "T": "\N{REPLACEMENT CHARACTER}", "b": False}.get(dtype.kind)
+
+
+def _attributes(folder: Folder) -> dict[str, Any] | None:
+    """Return the attributes of a finished store, of any version."""
+    with suppress(FileNotFoundError, NotADirectoryError, KeyError, TypeError, ValueError):
+        found = json.loads(folder.read(METADATA)).get("attributes", {})
+        if _OURS not in found:
+            found = json.loads(folder.read(f"{_BACKUP}/{METADATA}"))["attributes"] | found
+        if "format" in found[_OURS]:
+            return found
+    return None
+
+
 def is_store(folder: Folder) -> bool:
     """Return whether `folder` holds a finished store, of any version."""
-    try:
-        return "format" in json.loads(folder.read(METADATA))["attributes"][_OURS]
-    except (FileNotFoundError, NotADirectoryError, KeyError, TypeError, ValueError):
-        return False
+    return _attributes(folder) is not None
 
 
-def write(folder: Folder, contents: Contents) -> None:
-    """Write all but the shards. Only when this returns is `folder` a store."""
+def write(
+    folder: Folder,
+    ds: xr.Dataset,
+    arrays: Mapping[str, StoredArray],
+    attributes: dict[str, Any],
+    header: dict[str, Any],
+) -> None:
+    """Write all but the shards of `arrays`. Only when this returns is `folder` a store."""
     import zarr
 
-    ds, files = contents.ds, dict[str, Any]()
-    header = {"format": FORMAT_VERSION, "version": __version__, **contents.header}
-    header |= {"variables": list(map(str, ds.variables)), "coordinates": list(map(str, ds.coords))}
-    keys = array_names(ds.variables)
+    files, keys = dict[str, Any](), array_names(ds.variables)
+    names = {"variables": list(map(str, ds.variables)), "coordinates": list(map(str, ds.coords))}
+    ours = {"format": FORMAT_VERSION, "version": __version__, **header, **names}
     labels = " ".join(keys[str(name)] for name in ds.coords if name not in ds.dims)
-    attributes = _as_json({**ds.attrs, "coordinates": labels, _OURS: header})
+    attributes = _as_json({**attributes, "coordinates": labels, _OURS: ours})
     group = zarr.create_group(files, zarr_format=3, attributes=attributes)
+    group.create_group(_BACKUP, attributes=attributes)
     with warnings.catch_warnings():
         # Consolidated metadata and dates are extensions of Zarr 3, on which xarray relies too.
         warnings.filterwarnings("ignore", "Consolidated metadata is currently not part")
-        for name in header["variables"]:
-            if name in contents.arrays:
-                _declare_tiled(group, keys[name], ds.variables[name], contents.arrays[name])
+        for name in names["variables"]:
+            if name in arrays:
+                _declare_tiled(group, keys[name], ds.variables[name], arrays[name])
             else:
                 _add_whole(group, keys[name], ds.variables[name])
         zarr.consolidate_metadata(group.store)
@@ -79,21 +104,25 @@ def write(folder: Folder, contents: Contents) -> None:
 
 
 def _as_json(attributes: Mapping[Any, Any]) -> dict[str, Any]:
-    return dict(json.loads(json.dumps(attributes, default=columns.plain)))
+    return dict(json.loads(json.dumps(attributes, default=as_json)))
 
 
 def _add_whole(group: Any, name: str, variable: xr.Variable) -> None:
     from zarr.codecs import Crc32cCodec, ZstdCodec
 
-    values, way = columns.encode(variable.values)
+    values, way = _encode(variable.values)
+    attributes = {**variable.attrs, _OURS: {"text": way}}
+    if values.dtype == bool:  # xarray's convention, which leaves room for an unused value
+        values, attributes["dtype"] = values.astype(np.int8), "bool"
     group.create_array(
         name,
         shape=values.shape,
         dtype=values.dtype,
         chunks=tuple(max(size, 1) for size in values.shape),
         compressors=[ZstdCodec(level=1), Crc32cCodec()],
+        fill_value=unused_value(values.dtype),
         dimension_names=variable.dims,
-        attributes=_as_json({**variable.attrs, _OURS: {"text": way}}),
+        attributes=_as_json(attributes),
         config={"write_empty_chunks": True},
     )[...] = values
 
@@ -115,66 +144,113 @@ def _declare_tiled(group: Any, name: str, variable: xr.Variable, array: StoredAr
     )
 
 
-def read(folder: Folder) -> Contents:
-    """Return a store's variables; the large ones are lazy."""
-    if not is_store(folder):
+def read(folder: Folder) -> tuple[xr.Dataset, dict[str, Any]]:
+    """Return a store's variables, of which the large ones are lazy, and its header."""
+    if (attributes := _attributes(folder)) is None:
         found = "it is unfinished, or something else" if folder.names() else "no such folder"
         raise InputError(f"{folder} is not a store from io.write_zarr: {found}.")
-    root = json.loads(folder.read(METADATA))
-    attributes = root["attributes"]
     header = attributes.pop(_OURS)
+    # xarray leaves this attribute out when it writes a store anew, with chunks of its own choice.
+    if is_copy := attributes.pop("coordinates", None) is None:
+        header |= {"model": False, "whole": False}
     if header["format"] > FORMAT_VERSION:
         raise InputError(f"{folder} was written by cnvlib {header['version']}; upgrade to open it.")
-    variables, arrays = {}, {}
     try:
-        for name, (key, metadata) in _members(root, header["variables"]).items():
-            place, dims = folder / key, tuple(metadata.get("dimension_names", ()))
-            ours = metadata["attributes"].pop(_OURS, {})
-            if "identity" in ours:
-                array = arrays[name] = _open_tiled(place, metadata, ours["identity"])
-                variables[name] = derived(array, array.shape, dims, array.dtype)
-            else:
-                values = columns.decode(_read_whole(place, metadata), ours.get("text"))
-                variables[name] = xr.Variable(dims, values, fastpath=True)
-            variables[name].attrs = metadata["attributes"]
-        attributes.pop("coordinates", None)
-        ds = xr.Dataset(variables, attrs=attributes).set_coords(header["coordinates"])
+        variables = _read_variables(folder, header["variables"], is_copy)
+        if lacking := {"sample", "marker", "chrom", "pos"} - variables.keys():
+            raise ValueError(f"it has no {min(lacking)!r}")
+        ds = xr.Dataset(variables, attrs=attributes)
     except (FileNotFoundError, KeyError, RuntimeError, ValueError) as error:
-        raise InputError(
-            f"{folder} is damaged, or was changed by another program: {error}. Write it again."
-        ) from error
-    return Contents(ds, arrays, header)
+        raise InputError(f"{folder} is damaged: {error}. Copy or write it again.") from error
+    return ds.set_coords(variables.keys() & header["coordinates"]), header
 
 
-def _members(root: dict[str, Any], names: list[str]) -> dict[str, Any]:
-    """Return each variable's folder and metadata: ours, in order, then any added since."""
-    found = dict(root["consolidated_metadata"]["metadata"])
-    keys = array_names(names)
-    ours = {name: (keys[name], found.pop(keys[name])) for name in names}
-    return ours | {key: (key, item) for key, item in found.items() if item["node_type"] == "array"}
-
-
-def _open_tiled(folder: Folder, metadata: dict[str, Any], identity: str) -> StoredArray:
-    sharding = metadata["codecs"][0].get("configuration", {})
-    rows, width = metadata["chunk_grid"]["configuration"]["chunk_shape"][:2]
-    codecs = [codec["name"] for codec in sharding.get("codecs", ())]
-    if (
-        codecs != ["bytes", "blosc", "crc32c"]
-        or sharding["index_location"] != "start"
-        or sharding["chunk_shape"][0] != rows
-    ):
-        raise ValueError(f"{folder} has other chunks or codecs than cnvlib writes")
-    shape, dtype = tuple(metadata["shape"]), np.dtype(metadata["data_type"])
-    return StoredArray(folder, identity, shape, dtype, (rows, sharding["chunk_shape"][1]), width)
-
-
-def _read_whole(folder: Folder, metadata: dict[str, Any]) -> Any:
+def _read_variables(folder: Folder, written: list[str], is_copy: bool) -> dict[str, xr.Variable]:
+    """Return those of the `written` variables that remain, in order, then any added since."""
     import zarr
-    from zarr.core.buffer.cpu import Buffer
+    from fsspec.implementations.asyn_wrapper import AsyncFileSystemWrapper
+    from zarr.storage import FsspecStore, LocalStore
 
-    files = {METADATA: Buffer.from_bytes(json.dumps(metadata).encode())}
-    array = zarr.open_array(files)
-    for place in np.ndindex(array.cdata_shape if array.ndim else ()):
-        key = array.metadata.encode_chunk_key(place)
-        files[key] = Buffer.from_bytes(folder.read(key))
-    return np.asarray(array[...])
+    store: Any = (
+        LocalStore(folder.root, read_only=True)
+        if folder.is_local
+        else FsspecStore(AsyncFileSystemWrapper(folder.fs, asynchronous=True), True, folder.root)
+    )
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Object at .* is not recognized")
+        # The consolidated metadata is stale after an edit with zarr.
+        arrays = dict(zarr.open_group(store, mode="r", use_consolidated=False).arrays())
+        decoded = xr.open_zarr(store, consolidated=False, chunks=None).variables
+    keys = array_names(written)
+    names = {keys[name]: name for name in written}
+    for key in names.keys() - arrays.keys():
+        if (folder / key).names():
+            raise ValueError(f"{key}/{METADATA} is missing")
+    names |= {key: key for key in sorted(arrays) if key not in names}
+    return {
+        name: _read_variable(folder / key, name, arrays[key], decoded[key], is_copy)
+        for key, name in names.items()
+        if key in arrays
+    }
+
+
+def _read_variable(
+    folder: Folder, name: str, array: Any, decoded: xr.Variable, is_copy: bool
+) -> xr.Variable:
+    ours, dims = array.attrs.get(_OURS, {}), tuple(map(str, decoded.dims))
+    if is_tiled(decoded):
+        spec = schema.VARIABLES.get(name)
+        dtype = np.dtype(spec.dtype if spec else decoded.dtype)
+        if "identity" in ours and not is_copy and _has_our_layout(array) and array.dtype == dtype:
+            layout = array.chunks[:2], array.shards[1], array.fill_value
+            reader: Any = StoredArray(folder, ours["identity"], array.shape, dtype, *layout)
+        else:
+            reader = ForeignArray(folder, decoded, dtype)
+        variable = derived(reader, decoded.shape, dims, dtype)
+    else:
+        has_chunk = folder.has("c" + "/0" * array.ndim) or not array.size
+        if "text" in ours and not is_copy and not has_chunk:
+            raise ValueError(f"the chunk of {name!r} is missing")
+        way = ours.get("text") or ("text" if decoded.dtype.kind in "OUT" else None)
+        variable = as_variable(name, _decode(decoded.values, way), dims)
+    variable.attrs = {key: value for key, value in decoded.attrs.items() if key != _OURS}
+    return variable
+
+
+def _has_our_layout(array: Any) -> bool:
+    if array.shards is None or array.shards[0] != array.chunks[0]:
+        return False
+    sharding = array.metadata.codecs[0].to_dict()["configuration"]
+    codecs = [codec["name"] for codec in sharding["codecs"]]
+    return codecs == ["bytes", "blosc", "crc32c"] and sharding["index_location"] == "start"
+
+
+def _encode(values: NDArray[Any]) -> tuple[NDArray[Any], str | None]:
+    """Return numbers as they are and all else as text, with the way in which that was done."""
+    if values.dtype.kind == "S":  # Zarr has no specification for bytes
+        return values.astype(_TEXT), values.dtype.str
+    if values.dtype.kind not in "OUT":
+        return values, None
+    if values.dtype.kind != "O":
+        return values.astype(_TEXT), "fixed"
+    missing = pd.isna(values)
+    present = values[~missing]
+    if pd.api.types.infer_dtype(present) in ("string", "empty") and not (present == "").any():
+        return np.where(missing, "", values).astype(_TEXT), "text"
+    encoded = [json.dumps(value, default=as_json) for value in values.flat]
+    return np.array(encoded, _TEXT).reshape(values.shape), "json"
+
+
+def _decode(stored: NDArray[Any], way: str | None) -> NDArray[Any]:
+    if way is None:
+        return stored
+    if way.startswith("|S"):
+        return stored.astype(way)
+    if way == "fixed":
+        stored = stored.astype(_TEXT)
+        return stored.astype(f"U{np.strings.str_len(stored).max(initial=1)}")
+    if way == "json":
+        return np.fromiter(map(json.loads, stored.flat), object, stored.size).reshape(stored.shape)
+    values = stored.astype(object)
+    values[stored == ""] = None
+    return values

@@ -49,20 +49,23 @@ class Spilled:
     digest: str
     shape: tuple[int, int]
     dtype: str
+    subfolder: str = "spilled"
 
     @staticmethod
-    def write(folder: Folder, matrix: csc_array) -> "Spilled":
+    def write(folder: Folder, matrix: csc_array, subfolder: str = "spilled") -> "Spilled":
         """Put `matrix` in `folder`."""
         entries = np.empty(matrix.nnz, _entry(matrix.dtype.str))
         entries["row"], entries["value"] = matrix.indices, matrix.data
         content = matrix.indptr.astype(_POINTER).tobytes() + entries.tobytes()
-        block = Spilled(folder, hashlib.sha256(content).hexdigest(), matrix.shape, matrix.dtype.str)
+        block = Spilled(
+            folder, hashlib.sha256(content).hexdigest(), matrix.shape, matrix.dtype.str, subfolder
+        )
         folder.write(block.name, content)
         return block
 
     @property
     def name(self) -> str:
-        return f"sparse/{self.digest[:2]}/{self.digest}"
+        return f"{self.subfolder}/{self.digest[:2]}/{self.digest}"
 
     def is_intact(self) -> bool:
         """Return whether the file is there, as it was written."""

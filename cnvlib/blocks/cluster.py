@@ -1,15 +1,19 @@
 """Running a pass on the workers of a dask.distributed cluster.
 
 The scheduler sees only names and tile numbers. The job goes to the workers as one file in the
-workdir, which each reads once, and the results come back as checkpoints.
+workdir, which each reads once, and the results come back as checkpoints. Only the job's file
+systems go with the tasks instead, since they may hold credentials, which must not reach a disk.
 """
 
+import io
 import pickle
 import secrets
 import threading
 from collections.abc import Callable, Generator, Sequence
 from functools import lru_cache
 from typing import Any
+
+from fsspec import AbstractFileSystem
 
 from cnvlib._store import Folder
 from cnvlib._version import __version__
@@ -30,10 +34,13 @@ def results(
     batches = [missing[first : first + size] for first in range(0, len(missing), size)]
     workdir, token = checkpoints.workdir, secrets.token_hex(16)
     name, futures = checkpoints.name(f"job-{token}"), {}
-    workdir.write(name, pickle.dumps((job, tiles) if missing else None, pickle.HIGHEST_PROTOCOL))
+    pickler = _Pickler(file := io.BytesIO())
+    pickler.dump((job, tiles) if missing else None)
+    workdir.write(name, file.getvalue())
+    worker = _Worker(workdir, name, tuple(pickler.file_systems))
     try:
         keys = [(f"{label}-{token}", batch[0]) for batch in batches]
-        submitted = client.map(_Worker(workdir, name, __version__), batches, key=keys)
+        submitted = client.map(worker, batches, key=keys)
         futures = {batch[0]: future for batch, future in zip(batches, submitted, strict=True)}
         del submitted
         for number, tile in enumerate(tiles):
@@ -61,11 +68,32 @@ def _fetch(checkpoints: Checkpoints, number: int) -> Any:
         raise _unshared(checkpoints.workdir) from error
 
 
-class _Worker:
-    """What a worker is sent: where to find the job."""
+class _Pickler(pickle.Pickler):
+    """Writes each file system as its number among `file_systems`."""
 
-    def __init__(self, workdir: Folder, name: str, version: str) -> None:
-        self.workdir, self.name, self.version = workdir, name, version
+    def __init__(self, file: io.BytesIO) -> None:
+        super().__init__(file, pickle.HIGHEST_PROTOCOL)
+        self.file_systems: dict[AbstractFileSystem, int] = {}
+
+    def persistent_id(self, item: Any) -> int | None:
+        if not isinstance(item, AbstractFileSystem):
+            return None
+        return self.file_systems.setdefault(item, len(self.file_systems))
+
+
+class _Unpickler(pickle.Unpickler):
+    file_systems: tuple[AbstractFileSystem, ...]
+
+    def persistent_load(self, number: int) -> AbstractFileSystem:
+        return self.file_systems[number]
+
+
+class _Worker:
+    """What a worker is sent: where to find the job. Dask would take a dataclass apart."""
+
+    def __init__(self, workdir: Folder, name: str, file_systems: tuple[Any, ...]) -> None:
+        self.workdir, self.name, self.file_systems = workdir, name, file_systems
+        self.version = __version__
 
     def __call__(self, numbers: list[int]) -> None:
         if self.version != __version__:
@@ -73,14 +101,16 @@ class _Worker:
                 f"A worker has cnvlib {__version__}, not {self.version}. Install the same on both."
             )
         with _loading:
-            job, tiles = _load(self.workdir, self.name)
+            job, tiles = _load(self.workdir, self.name, self.file_systems)
         for number in numbers:
             job(number, tiles[number])
 
 
 @lru_cache(maxsize=1)
-def _load(workdir: Folder, name: str) -> Any:
+def _load(workdir: Folder, name: str, file_systems: tuple[Any, ...]) -> Any:
     try:
-        return pickle.loads(workdir.read(name))
+        unpickler = _Unpickler(io.BytesIO(workdir.read(name)))
     except FileNotFoundError:
         raise _unshared(workdir) from None
+    unpickler.file_systems = file_systems
+    return unpickler.load()

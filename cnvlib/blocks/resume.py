@@ -26,8 +26,9 @@ import cnvlib
 import cnvlib_ext
 from cnvlib._core.data import ArrayData
 from cnvlib._core.tiles import backing
-from cnvlib._store import Folder, StoredArray
-from cnvlib._store.sparse import Sink, Spilled
+from cnvlib._store import Folder
+from cnvlib._store.arrays import ForeignArray, StoredArray
+from cnvlib._store.sparse import InMemory, Sink, Spilled
 
 _DIGEST_BYTES = hashlib.sha256().digest_size
 
@@ -79,7 +80,7 @@ class Checkpoints:
 
 
 class _Pickler(pickle.Pickler):
-    """Leaves the workdir out of spilled blocks: it may move, and may hold credentials."""
+    """Leaves folders out of spilled blocks: the workdir may move, and any may hold credentials."""
 
     def __init__(self, file: io.BytesIO, workdir: Folder) -> None:
         super().__init__(file, pickle.HIGHEST_PROTOCOL)
@@ -88,8 +89,9 @@ class _Pickler(pickle.Pickler):
     def persistent_id(self, item: Any) -> Any:
         if not isinstance(item, Spilled):
             return None
-        elsewhere = None if item.folder.root == self._workdir.root else item.folder
-        return elsewhere, item.digest, item.shape, item.dtype
+        if item.folder.root != self._workdir.root:
+            return InMemory(item.columns(0, item.shape[1]))
+        return item.digest, item.shape, item.dtype, item.subfolder
 
 
 class _Unpickler(pickle.Unpickler):
@@ -97,8 +99,10 @@ class _Unpickler(pickle.Unpickler):
         super().__init__(file)
         self._workdir, self._verify_spills = workdir, verify_spills
 
-    def persistent_load(self, fields: Any) -> Spilled:
-        block = Spilled(fields[0] or self._workdir, *fields[1:])
+    def persistent_load(self, fields: Any) -> InMemory | Spilled:
+        if isinstance(fields, InMemory):
+            return fields
+        block = Spilled(self._workdir, *fields)
         if self._verify_spills and not block.is_intact():
             raise LostError(f"{block.folder}/{block.name} is missing or damaged")
         return block
@@ -112,14 +116,14 @@ def fingerprint(value: Any) -> str:
     return _Digests().of((_code(), cnvlib.__version__, cnvlib_ext.BACKEND, value))
 
 
-def stored_arrays(value: Any) -> list[StoredArray]:
+def stored_arrays(value: Any) -> list[StoredArray | ForeignArray]:
     """Return the stored arrays that `value` reads from, however indirectly."""
     found = []
 
     def note(item: Any) -> bool | None:
-        if isinstance(item, StoredArray):
+        if is_stored := isinstance(item, StoredArray | ForeignArray):
             found.append(item)
-        return True if _is_local(item) or isinstance(item, np.ndarray | StoredArray) else None
+        return True if is_stored or _is_local(item) or isinstance(item, np.ndarray) else None
 
     _walk(value, note, len)
     return found
@@ -195,6 +199,8 @@ def _essence(item: Any) -> Any:
         return item.co_code, item.co_consts, item.co_names
     if isinstance(item, StoredArray):
         return item.identity, item.shape, item.folder.state().encode()
+    if isinstance(item, ForeignArray):
+        return item.folder.state().encode()
     if isinstance(item, Spilled):
         return item.digest, item.shape, item.dtype
     if isinstance(item, Sink):

@@ -132,7 +132,9 @@ def _bar_class() -> Any:
     """Return tqdm without its monitor thread, and without the semaphore that a kill would leak."""
     from tqdm.auto import tqdm
 
-    return type("Bar", (tqdm,), {"monitor_interval": 0, "_lock": threading.RLock()})
+    bar: Any = type("Bar", (tqdm,), {"monitor_interval": 0})
+    bar.set_lock(threading.RLock())
+    return bar
 
 
 def new_bar(label: str, total: int, progress: bool | None) -> Any:

@@ -20,6 +20,9 @@ from cnvlib._store.group import is_store
 from cnvlib.errors import InputError
 
 _MIN_MEMORY = 1 << 20
+_MEMBERSHIP, _GROUPS = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
+# As SLURM, Grid Engine, LSF and Torque name them.
+_JOB_CORES = ("SLURM_CPUS_PER_TASK", "NSLOTS", "LSB_DJOB_NUMPROC", "PBS_NUM_PPN")
 
 
 @dataclass(frozen=True)
@@ -121,13 +124,17 @@ def _open_workdir(path: FilePath, storage_options: StorageOptions) -> Folder:
     try:
         if is_store(folder):
             raise InputError(f"The workdir {folder} is a store. Name a folder beside it.")
-        folder.fs.makedirs(folder.root, exist_ok=True)
+        if folder.is_local:
+            folder.fs.makedirs(folder.root, exist_ok=True)
     except OSError as error:
         raise InputError(f"Cannot use {folder} as the workdir: {error}.") from error
     return folder
 
 
-_MEMBERSHIP, _GROUPS = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
+def _granted(*variables: str) -> list[int]:
+    """Return what a batch system's environment variables say that this job has."""
+    values = (os.environ.get(name, "") for name in variables)
+    return [int(value) for value in values if value.isdecimal() and int(value)]
 
 
 def _limits(controller: str, name: str) -> Iterator[list[str]]:
@@ -137,22 +144,22 @@ def _limits(controller: str, name: str) -> Iterator[list[str]]:
         if controller in controllers.split(","):
             own = Path(group.lstrip("/"))
             for folder in own, *own.parents:
-                if os.access(path := _GROUPS / controller / folder / name, os.R_OK):
+                if os.access(path := _GROUPS / controllers / folder / name, os.R_OK):
                     yield path.read_text().split()
 
 
 def available_cores() -> int:
     """Return the number of cores that this process can keep busy."""
     count = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    quotas = [
-        math.ceil(int(quota) / int(period))
-        for quota, period in _limits("", "cpu.max")
-        if quota != "max"
-    ]
-    return min([count or 1, *quotas])
+    version_1 = zip(*(_limits("cpu", f"cpu.cfs_{n}_us") for n in ("quota", "period")), strict=False)
+    shares = [*_limits("", "cpu.max"), *(quota + period for quota, period in version_1)]
+    quotas = [math.ceil(int(quota) / int(period)) for quota, period in shares if quota.isdecimal()]
+    return min([count or 1, *quotas, *_granted(*_JOB_CORES)])
 
 
 def available_memory() -> int:
     """Return the bytes of memory that this process may take."""
     limits = [*_limits("", "memory.max"), *_limits("memory", "memory.limit_in_bytes")]
-    return min([psutil.virtual_memory().total, *(int(n) for (n,) in limits if n != "max")])
+    sizes = [int(size) for (size,) in limits if size != "max"]
+    granted = [mebibytes << 20 for mebibytes in _granted("SLURM_MEM_PER_NODE")]
+    return min([psutil.virtual_memory().total, *sizes, *granted])

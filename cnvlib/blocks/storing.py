@@ -7,9 +7,10 @@ from typing import Any
 from scipy.sparse import vstack
 
 from cnvlib._core.data import ArrayData
-from cnvlib._core.tiles import Source, Tile, computed_by
-from cnvlib._store import Folder, StoredArray, filling, tiled_names
-from cnvlib._store.folder import TemporaryFolder
+from cnvlib._core.tiles import Source, Tile
+from cnvlib._store.arrays import StoredArray
+from cnvlib._store.dataset import filling, stored_whole, tiled_names
+from cnvlib._store.folder import Folder, TemporaryFolder
 from cnvlib._store.sparse import Block, Sink
 from cnvlib.blocks.resume import stored_arrays
 from cnvlib.blocks.runner import run, split
@@ -17,42 +18,27 @@ from cnvlib.blocks.settings import in_force
 from cnvlib.errors import InputError
 
 
-def copy_rows(
-    data: ArrayData, writers: Mapping[str, StoredArray], first: int, n_threads: int | None
-) -> None:
-    """Fill `writers` from `data`, from the row of chunks that holds sample `first`."""
-    for name, writer in writers.items():
-        height, (n_rows, n_columns) = writer.chunks[0], writer.shape[:2]
-        tiles = [
-            Tile(rows, slice(0, n_columns))
-            for rows in split(slice(first - first % height, n_rows), height)
-        ]
-        source, label = data.source(name), f"Writing {name}"
-        for _ in run(
-            _copy, source, tiles, name, writer, label=label, n_threads=n_threads, checkpoint=False
-        ):
-            pass
+def fill_arrays(data: ArrayData, arrays: Mapping[str, StoredArray], n_threads: int | None) -> None:
+    """Write the rows of shards that `arrays` still lack from `data`."""
+    for name, array in arrays.items():
+        rows = split(slice(0, array.shape[0]), array.chunks[0])
+        lacking = sorted({row for row, _ in array.unwritten()})
+        tiles = [Tile(rows[row], slice(0, array.shape[1])) for row in lacking]
+        options: dict[str, Any] = {"label": f"Writing {name}", "n_threads": n_threads}
+        list(run(_copy, data.source(name), tiles, name, array, checkpoint=False, **options))
 
 
-def _copy(source: Source, tile: Any, name: str, writer: StoredArray) -> None:
-    writer[tile] = source.read(name, tile)
+def _copy(source: Source, tile: Any, name: str, array: StoredArray) -> None:
+    array[tile] = source.read(name, tile)
 
 
 def write_sharing(data: ArrayData, folder: Folder) -> None:
     """Write a store in a new folder, with hard links to whole variables of local stores."""
-    names = tiled_names(data)
-    shared = {
-        name: array
-        for name in names
-        if isinstance(array := computed_by(data.ds.variables[name]), StoredArray)
-        and array.folder.is_local
-        and folder.is_local
-    }
-    folder.fs.makedirs(folder.root, exist_ok=True)
-    with filling(folder, data, names, shared) as writers:
-        for name, array in shared.items():
-            writers[name].adopt(array, array.grid[0])
-        copy_rows(data, {name: writers[name] for name in names if name not in shared}, 0, None)
+    linked = stored_whole(data) if folder.is_local else {}
+    with filling(folder, data, tiled_names(data), linked) as arrays:
+        for name, array in linked.items():
+            arrays[name].adopt(array, array.grid[0])
+        fill_arrays(data, arrays, None)
 
 
 def refuse_own_source(data: ArrayData, target: Folder) -> None:

@@ -50,13 +50,6 @@ def lazy_variables(
     return by_cell | {"p_state": by_state, "copies": xr.Variable("state", np.array(copies, "i1"))}
 
 
-def attach(
-    data: ArrayData, copies: tuple[int, ...], read: Callable[[str, Tile], Floats]
-) -> ArrayData:
-    """Return data whose probability variables are ``read(name, tile)``, on access."""
-    return data.drop(*VARIABLES).assign(**lazy_variables(data.shape, copies, read))
-
-
 class ProbabilityStep(Step):
     """A step whose variables are those of `lazy_variables`."""
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from cnvlib import _store
 from cnvlib._core.data import ArrayData
 from cnvlib._core.fitted import FilePath
-from cnvlib.blocks.storing import copy_rows, refuse_own_source
+from cnvlib.blocks.storing import fill_arrays, refuse_own_source
 from cnvlib.errors import InputError
 
 
@@ -25,6 +25,8 @@ def write_zarr(
 
     Parameters
     ----------
+    data
+        What to write.
     path
         A folder or an fsspec URL. It must be new or empty, unless `append` or `overwrite` is set.
     append
@@ -37,6 +39,13 @@ def write_zarr(
         For fsspec, if `path` is a URL.
     n_threads
         The most threads to use; by default, one for each core.
+
+    Examples
+    --------
+    >>> from cnvlib import io, simulate
+    >>> io.write_zarr(simulate.cohort(10, 500, rng=0).data, "cohort.zarr")
+    >>> io.open_zarr("cohort.zarr").shape
+    (10, 500)
     """
     if not isinstance(data, ArrayData):
         raise InputError(f"write_zarr takes an ArrayData, then a path; not {type(data).__name__}.")
@@ -44,16 +53,29 @@ def write_zarr(
         raise InputError("Pass append=True or overwrite=True, not both.")
     target = _store.Folder.at(path, storage_options)
     if append and _store.exists(target):
-        with _store.extend(target, data) as (joined, writers, n_earlier):
-            copy_rows(joined, writers, n_earlier, n_threads)
+        with _store.extend(target, data) as (joined, arrays):
+            fill_arrays(joined, arrays, n_threads)
         return
     if overwrite:
         refuse_own_source(data, target)
     names = _store.tiled_names(data)
-    with _store.create(target, data, names, overwrite=overwrite) as writers:
-        copy_rows(data, writers, 0, n_threads)
+    with _store.create(target, data, names, overwrite=overwrite) as arrays:
+        fill_arrays(data, arrays, n_threads)
 
 
 def open_zarr(path: FilePath, *, storage_options: Mapping[str, object] | None = None) -> ArrayData:
-    """Open a store, at a path or an fsspec URL. Signal is read only when it is used, by tile."""
+    """Open a store that `write_zarr` wrote.
+
+    Parameters
+    ----------
+    path
+        A folder or an fsspec URL.
+    storage_options
+        For fsspec, if `path` is a URL.
+
+    Returns
+    -------
+    ArrayData
+        Its signal is read only when it is used, by tile.
+    """
     return _store.open(_store.Folder.at(path, storage_options))

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 import xarray as xr
 
-from cnvlib import ArrayData, InputError, calls, genome, schema
+from cnvlib import ArrayData, InputError, analyze, calls, genome, schema, simulate
 from cnvlib._core import display, tiles
 
 MARKERS = pd.DataFrame(
@@ -117,3 +117,14 @@ def test_calls_go_to_coordinates_and_back(data):
     assert np.array(calls.marker_ranges(data, found)).tolist() == [[0, 4, 4], [3, 5, 5]]
     empty = pd.DataFrame({"chrom": ["2", "7"], "start": [100, 0], "end": [199, 999]})
     np.testing.assert_array_equal(*calls.marker_ranges(data, empty))
+
+
+@pytest.mark.parametrize("analysed", [False, True])
+def test_the_dataset_goes_to_netcdf_and_back(tmp_path, analysed):
+    data = simulate.cohort(12, 300, rng=0).data.leaving_out({"odd markers": 2})
+    data = analyze(data).data if analysed else data
+    data.ds.to_netcdf(tmp_path / "data.nc")
+    ds = xr.load_dataset(tmp_path / "data.nc")
+    found = ArrayData(ds.assign_coords(pos=ds["pos"].astype(int))[["lrr"]])
+    np.testing.assert_array_equal(found.values("lrr"), data.values("lrr"))
+    assert (found.left_out, found.history, found.build) == (data.left_out, data.history, None)

@@ -1,3 +1,5 @@
+import pickle
+
 import numpy as np
 import pytest
 from store_support import (
@@ -12,6 +14,7 @@ from store_support import (
 )
 
 from cnvlib import InputError, analyze, blocks, simulate
+from cnvlib._store import Folder
 from cnvlib.blocks import cluster
 from cnvlib.io.zarr import open_zarr, write_zarr
 from cnvlib.pipeline import METHODS
@@ -33,11 +36,26 @@ def _sums(task=row_sums, *parameters):
 def test_workers_write_and_read_a_store(client, tmp_path):
     # URLs that other processes can reach, and that are not taken for local folders.
     url, workdir = (f"dir://{name}::file://{tmp_path}" for name in ("s", "work"))
+    for name in "s", "work":
+        (tmp_path / name).mkdir()
     with blocks.using(client=client, workdir=workdir):
         write_zarr(DATA, url)
     assert not snapshot(tmp_path / "work")
     assert_same(open_zarr(tmp_path / "s"), DATA)
     found = two_passes(open_zarr(url), client=client, workdir=workdir)
+    np.testing.assert_array_equal(found, two_passes(DATA))
+
+
+def test_credentials_never_reach_the_disk(client, tmp_path, monkeypatch):
+    options = {"path": str(tmp_path), "target_protocol": "file", "secret": "open-sesame"}
+    write_zarr(DATA, tmp_path / "s")
+    (tmp_path / "work").mkdir()
+    stored, written, write = open_zarr("dir://s", storage_options=options), [], Folder.write
+    assert b"open-sesame" in pickle.dumps(stored.source("lrr"))
+    monkeypatch.setattr(Folder, "write", lambda *given: written.append(given[2]) or write(*given))
+    found = two_passes(stored, client=client, workdir="dir://work", storage_options=options)
+    assert len(written) == 2
+    assert not any(b"open-sesame" in file for file in [*written, *snapshot(tmp_path).values()])
     np.testing.assert_array_equal(found, two_passes(DATA))
 
 

@@ -68,7 +68,7 @@ def test_a_run_resumes_after_a_full_disk(tmp_path, computed, after, finished):
     assert computed(DATA, tmp_path) == N_TILES - finished
 
 
-@pytest.mark.parametrize("pattern", ["passes/keeping*/3", "sparse/*/*"])
+@pytest.mark.parametrize("pattern", ["passes/keeping*/3", "spilled/*/*"])
 def test_a_damaged_file_is_computed_again(tmp_path, computed, pattern):
     computed(DATA, tmp_path)
     file = next(tmp_path.glob(pattern))
@@ -149,6 +149,16 @@ def test_a_fingerprint_is_the_same_in_another_process():
     code = "from cnvlib.blocks.resume import _Digests as D; print(D().of([{*'abcde'}, D.of]))"
     printed = subprocess.check_output([sys.executable, "-c", code], text=True)
     assert printed.strip() == _Digests().of([{*"abcde"}, _Digests.of])
+
+
+def _sliced(values):
+    return [value[1:2, ::2] for value in values if value in {"a", ...}]
+
+
+def test_a_task_is_known_by_its_code(monkeypatch):
+    before = fingerprint(_sliced)
+    monkeypatch.setattr(_sliced, "__code__", _large.__code__)
+    assert fingerprint(_sliced) != before
 
 
 @pytest.mark.parametrize("as_name", [str, lambda path: path, lambda path: path.parent])

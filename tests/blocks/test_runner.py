@@ -144,19 +144,39 @@ def test_bad_settings_are_refused(setting):
 
 
 @pytest.mark.parametrize(
-    ("membership", "files"),
+    ("membership", "files", "variables"),
     [
-        ("0::/job/step", {"job/memory.max": "3000000", "job/step/memory.max": "max"}),
-        ("4:memory:/job\n3:pids:/job", {"memory/job/memory.limit_in_bytes": "3000000"}),
+        (
+            "0::/job/step",
+            {"job/memory.max": 3 << 20, "job/step/memory.max": "max", "cpu.max": "250000 100000"},
+            {},
+        ),
+        (
+            "4:memory:/job\n3:cpu,cpuacct:/job",
+            {
+                "memory/job/memory.limit_in_bytes": 3 << 20,
+                "cpu,cpuacct/cpu.cfs_quota_us": -1,
+                "cpu,cpuacct/cpu.cfs_period_us": 100_000,
+                "cpu,cpuacct/job/cpu.cfs_quota_us": 150_000,
+                "cpu,cpuacct/job/cpu.cfs_period_us": 50_000,
+            },
+            {},
+        ),
+        ("0::/", {}, {"SLURM_CPUS_PER_TASK": "3", "SLURM_MEM_PER_NODE": "3"}),
+        ("0::/", {"memory.max": 3 << 20}, {"NSLOTS": "3", "SLURM_MEM_PER_NODE": "0"}),
     ],
 )
-def test_the_limits_of_a_container_or_batch_job_are_seen(tmp_path, monkeypatch, membership, files):
-    for name, text in {**files, "cpu.max": "50000 100000", "self": f"{membership}\n0::/"}.items():
+def test_the_limits_of_a_container_or_batch_job_are_seen(
+    tmp_path, monkeypatch, membership, files, variables
+):
+    for name, text in {**files, "self": membership}.items():
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
-        (tmp_path / name).write_text(text + "\n")
+        (tmp_path / name).write_text(f"{text}\n")
+    monkeypatch.setattr(os, "environ", variables)
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(64), raising=False)
     monkeypatch.setattr(settings, "_GROUPS", tmp_path)
     monkeypatch.setattr(settings, "_MEMBERSHIP", tmp_path / "self")
-    assert (settings.available_memory(), blocks.thread_count(None)) == (3_000_000, 1)
+    assert (settings.available_memory(), blocks.thread_count(None)) == (3 << 20, 3)
 
 
 @pytest.mark.parametrize("progress", [None, False, True])

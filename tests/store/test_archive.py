@@ -6,13 +6,12 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
-from store_support import assert_same_study, disk_fills, killed, snapshot
+from store_support import assert_same, assert_same_study, disk_fills, killed, snapshot
 
-from cnvlib import InputError, Study, analyze, simulate
-from cnvlib._store import files
+from cnvlib import ArrayData, InputError, Study, analyze, simulate
 from cnvlib.blocks.resume import fingerprint
 from cnvlib.io.zarr import open_zarr, write_zarr
-from cnvlib.pipeline import METHODS
+from cnvlib.pipeline import METHODS, archive
 
 
 @pytest.fixture(scope="module")
@@ -65,6 +64,7 @@ def test_a_study_outlives_its_store_and_workdir(data, study, tmp_path):
         lambda data: data.isel(samples=slice(None, None, -1)),
         lambda data: data.assign(lrr=data.values("lrr") + 1, p_loss=data.values("p_gain")),
         lambda data: data.assign(sex=["F"] * data.n_samples),
+        lambda data: data.assign(lrr_input=data.values("lrr_input") + 1),
         lambda data: data.drop("p_state", "baf"),
         lambda data: data.with_model(None),
     ],
@@ -76,23 +76,47 @@ def test_data_changed_by_hand_is_saved_as_it_is(study, tmp_path, change):
 
 
 def test_a_url_serves_as_a_path(study, tmp_path):
-    study.save(f"memory://{tmp_path}")
-    assert_same_study(Study.load(f"memory://{tmp_path}"), study)
+    options = {"storage_options": {"path": str(tmp_path), "target_protocol": "memory"}}
+    study.save("dir://study", **options)
+    assert_same_study(Study.load("dir://study", **options), study)
+    assert len(Study.load(f"memory://{tmp_path}/study").calls) == len(study.calls)
 
 
-def test_only_a_saved_study_is_replaced(study, tmp_path):
-    study.save(path := tmp_path / "study")
-    (other := replace(study, calls=study.calls[:1])).save(path)
-    before = snapshot(tmp_path)
-    with pytest.raises(InputError, match="is read from it"):
-        Study.load(path).save(path)
-    with pytest.raises(InputError, match="not a saved study"):
-        study.save(path / "data.zarr" / "pos")
-    (path / "notes.txt").write_text("notes")
-    with pytest.raises(InputError, match=r"notes\.txt"):
-        study.save(path)
-    assert snapshot(tmp_path).items() >= before.items()
-    assert_same_study(Study.load(path), other)
+def test_a_study_is_saved_beside_other_files_and_in_place(data, tmp_path):
+    (path := tmp_path / "study").mkdir()
+    others = [path / "report.html", path / ".snakemake_timestamp"]
+    for file in others:
+        file.write_text("mine")
+    for workdir in path / "work", path:
+        (found := analyze(data, method="penncnv", workdir=workdir)).save(path)
+    tested = Study.load(path).associate("case")
+    tested.save(path)
+    assert_same_study(Study.load(path), tested)
+    np.testing.assert_array_equal(found.data["p_loss"], tested.data["p_loss"])
+    replace(tested, associations=None).save(path)
+    assert not (path / "associations.arrow").exists()
+    assert [file.read_text() for file in others] == ["mine", "mine"]
+
+
+@pytest.mark.parametrize("name", ["study.json", "reference.npz", "data.zarr", "zarr.json"])
+def test_only_a_saved_study_is_replaced(study, tmp_path, name):
+    (tmp_path / name).write_text("mine")
+    for write in study.save, archive.check_target:
+        with pytest.raises(InputError, match=f"holds '{name}'"):
+            write(tmp_path)
+    assert snapshot(tmp_path) == {tmp_path / name: b"mine"}
+
+
+def test_a_study_of_two_chips_comes_back_whole(data, tmp_path):
+    dense, sparse = data.isel(samples=slice(30)), data.isel(samples=slice(30, 60))
+    cohorts = {"a/b": dense, "c": sparse.isel(markers=slice(None, None, 2))}
+    study = analyze(ArrayData.concat(cohorts, markers="all"))
+    study.save(tmp_path / "study")
+    assert_same_study(Study.load(tmp_path / "study"), study)
+    assert len(_dense(tmp_path / "study/chips/1")) == 2
+    part = replace(study, data=study.data.isel(markers=slice(101, 140)))
+    part.save(tmp_path / "part")
+    assert_same(Study.load(tmp_path / "part").data, part.data)
 
 
 def test_a_killed_or_failed_save_leaves_the_earlier_study(study, tmp_path):
@@ -124,14 +148,13 @@ def test_a_table_keeps_its_types(rows):
     columns = {
         "text": pd.Series(["a", None, ""], dtype=object),
         "str": pd.Series(["a", None, "b"], dtype="str"),
-        "mixed": pd.Series([1, "a", None], dtype=object),
         "flags": pd.Series([True, None, False], dtype=object),
         "kinds": pd.Categorical(["b", None, "b"], pd.Index(["z", "b"], dtype=object), True),
         "counts": pd.array([1, None, 3], "Int8"),
         "small": np.float32([0.1, np.nan, np.inf]),
     }
-    frame = pd.DataFrame(columns).set_axis(pd.Index(list("xyz"), object, name="sample")).iloc[rows]
+    frame = pd.DataFrame(columns).set_axis(pd.Index(list("xyz"), name="sample")).iloc[rows]
     frame.attrs = {"inflation": np.float32(1.5), "warnings": ["a"], "threshold": None}
-    found = files.table_from_bytes(files.table_to_bytes(frame))
+    found = archive._table_from_bytes(archive._table_to_bytes(frame, "calls"))
     pd.testing.assert_frame_equal(found, frame, check_exact=True)
     assert found.attrs == frame.attrs

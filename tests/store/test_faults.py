@@ -33,22 +33,18 @@ def _finish(path, mode, expected):
 @pytest.mark.parametrize(("mode", "expected"), MODES)
 def test_a_killed_writer_leaves_the_old_store_or_the_new(tmp_path, mode, expected):
     path = tmp_path / "s"
-    renames = [(moment, "previous") for moment in range(2)]
+    renames = [(moment, "next") for moment in (0, 4, 14, 19)]
     for moment, only in [(3, None), (20, None), (45, None), *renames]:
         write_zarr(OLD, path)
         assert killed(moment, write_zarr, NEW, path, only=only, **{mode: True})
         _finish(path, mode, expected)
 
 
-def test_a_store_set_aside_by_a_killed_writer_is_read_and_put_back(tmp_path):
+def test_what_a_killed_writer_had_committed_is_read(tmp_path):
     write_zarr(OLD, path := tmp_path / "s")
-    assert killed(1, write_zarr, NEW, path, only=str(path), overwrite=True)
-    assert not path.exists()
-    path.mkdir()  # as a script that starts with mkdir -p would
-    assert_same(open_zarr(path), OLD)
-    with pytest.raises(InputError, match="store already"):
-        write_zarr(NEW, path)
-    _finish(path, "append", ALL)
+    assert killed(5, write_zarr, NEW, path, only="next", overwrite=True)
+    assert not (path / "zarr.json").exists()
+    assert_same(open_zarr(shutil.move(path, tmp_path / "moved")), NEW)
 
 
 def test_a_killed_first_write_leaves_no_store(tmp_path):
@@ -65,7 +61,7 @@ def test_a_full_disk_leaves_the_old_store(tmp_path, mode, expected, after):
     with disk_fills(after), pytest.raises(OSError, match="No space"):
         write_zarr(NEW, path, **{mode: True})
     assert_same(open_zarr(path), OLD)
-    assert not list(tmp_path.glob(".*partial*"))
+    assert not list(tmp_path.rglob(".*partial*"))
     _finish(path, mode, expected)
 
 

@@ -6,9 +6,11 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+import zarr
 from store_support import assert_same
 
 from cnvlib import ArrayData, Study, analyze, hmm, simulate
+from cnvlib.errors import LeftOutWarning
 from cnvlib.io.zarr import open_zarr
 
 FIXTURES = Path(__file__).with_name("fixtures")
@@ -89,8 +91,14 @@ def test_a_first_version_reference_calls_again(results, method):
 
 def test_a_first_version_reference_of_cel_files_opens(results):
     reference = hmm.Model.load(results / "reference-cel.npz")
-    assert [type(step).__name__ for step in reference.earlier] == [
+    assert [type(step).__name__ for step in reference.preprocessing] == [
         "HybridizationModel",
         "Clusters",
         "LocusScaling",
     ]
+
+
+def test_a_first_version_store_blanked_with_zarr_opens(tmp_path):
+    zarr.open(path := shutil.copytree(FIXTURES / "store-v1", tmp_path / "s"))["lrr"][:] = np.nan
+    with pytest.warns(LeftOutWarning, match="read as missing"):
+        assert np.isnan(open_zarr(path).values("lrr")).all()

@@ -1,3 +1,5 @@
+import errno
+import fcntl
 import json
 import pickle
 import secrets
@@ -9,9 +11,11 @@ import pandas as pd
 import pytest
 import xarray as xr
 import zarr
+from fsspec import register_implementation
+from fsspec.implementations.memory import MemoryFileSystem
 from hypothesis import given
 from hypothesis import strategies as st
-from store_support import assert_same, make_data, snapshot
+from store_support import assert_same, make_data, snapshot, two_passes
 from support import by_tile_only
 
 from cnvlib import InputError, _store, io, simulate
@@ -65,7 +69,7 @@ def test_columns_of_every_kind_and_name_are_kept(path):
     )
     write_zarr(data, path)
     assert_same(open_zarr(path), data)
-    assert len({entry.name.lower() for entry in path.iterdir()}) == len(data.ds.variables) + 1
+    assert len({entry.name.lower() for entry in path.iterdir()}) == len(data.ds.variables) + 2
     np.testing.assert_array_equal(zarr.open(path)["p_state"][:], data.values("p_state"))
 
 
@@ -164,7 +168,7 @@ def test_a_store_is_replaced_only_on_request(path):
 def test_nothing_but_a_store_is_replaced(tmp_path, options):
     (tmp_path / "file").write_text("notes")
     zarr.create_group(tmp_path / "foreign.zarr")
-    write_zarr(make_data(2, 5), tmp_path / "with notes")
+    (tmp_path / "with notes").mkdir()
     (tmp_path / "with notes" / "notes.txt").write_text("notes")
     before = snapshot(tmp_path)
     for name in "file", "foreign.zarr", "with notes", "absent/store", ".":
@@ -216,7 +220,7 @@ def test_what_is_not_a_store_is_named(path):
         open_zarr(path)
     write_zarr(DATA, path)
     root = json.loads((path / "zarr.json").read_text())
-    root["attributes"]["cnvlib"] |= {"format": 2, "version": "9.0"}
+    root["attributes"]["cnvlib"] |= {"format": 99, "version": "9.0"}
     (path / "zarr.json").write_text(json.dumps(root))
     with pytest.raises(InputError, match=r"cnvlib 9\.0; upgrade"):
         open_zarr(path)
@@ -225,12 +229,104 @@ def test_what_is_not_a_store_is_named(path):
         open_zarr(path)
 
 
-def test_values_changed_with_zarr_are_read(path):
+EDITABLE = make_data(sex=["M", "F"] * 75, case=[0, 1] * 75, passed=True).with_attributes(
+    species="dog", build="canFam3"
+)
+
+
+@pytest.mark.parametrize(
+    ("name", "where", "value"),
+    [
+        ("lrr", np.s_[:128, 256:512], np.nan),
+        ("lrr", np.s_[:128], np.nan),
+        ("baf", np.s_[140, 3], 5),
+        ("case", np.s_[:], 0),
+        ("passed", np.s_[:], False),
+        ("sex", np.s_[0], "female"),
+    ],
+)
+def test_values_changed_with_zarr_are_read(path, name, where, value):
+    write_zarr(EDITABLE, path)
+    expected = EDITABLE.values(name).copy()
+    expected[where] = zarr.open(path)[name][where] = value
+    assert_same(open_zarr(path), EDITABLE.assign(**{name: expected}))
+
+
+def test_markers_moved_and_arrays_deleted_with_zarr_are_read(path):
+    write_zarr(EDITABLE, path)
+    zarr.open(path)["pos"][:2] = [0, 250]
+    del zarr.open(path, use_consolidated=False)["baf"]
+    found = open_zarr(path)
+    assert list(found.markers.index[:3]) == ["m2", "m1", "m3"]
+    np.testing.assert_array_equal(found.values("lrr")[:, :3], EDITABLE.values("lrr")[:, [2, 1, 3]])
+    assert ("baf" in found, found.left_out) == (False, {"unplaced markers": 1})
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_variables_added_with_xarray_are_read_and_appended_to(path):
+    write_zarr(EDITABLE.isel(samples=slice(140)).drop("baf"), path)
+    added = {"baf": EDITABLE["baf"].astype(float), "ill": EDITABLE["case"] > 0}
+    added["site"] = EDITABLE["sex"]
+    xr.Dataset({name: v.variable[:140] for name, v in added.items()}).to_zarr(path, mode="a")
+    expected = EDITABLE.assign(**added)
+    assert_same(open_zarr(path), expected.isel(samples=slice(140)))
+    write_zarr(expected.isel(samples=slice(140, None)), path, append=True)
+    assert_same(open_zarr(path), expected)
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_a_store_written_anew_by_xarray_opens(path):
+    write_zarr(EDITABLE, path)
+    xr.open_zarr(path, chunks=None).isel(sample=slice(9)).to_zarr(copy := path.with_name("copy"))
+    assert_same(found := open_zarr(copy), EDITABLE.isel(samples=slice(9)))
+    with pytest.raises(InputError, match="is read from it"):
+        write_zarr(found, copy, overwrite=True)
+
+
+def test_a_replaced_store_keeps_its_mode_and_other_files(path):
+    path.mkdir(0o700)
+    (path / ".snakemake_timestamp").touch()
     write_zarr(DATA, path)
-    expected = DATA.values("lrr").copy()
-    expected[:128, 256:512] = zarr.open(path)["lrr"][:128, 256:512] = np.nan
-    expected[140, 3] = zarr.open(path)["lrr"][140, 3] = 5
-    np.testing.assert_array_equal(open_zarr(path).values("lrr"), expected)
+    (path / "notes.txt").write_text("notes")
+    write_zarr(DATA.drop("baf"), path, overwrite=True)
+    assert_same(open_zarr(path), DATA.drop("baf"))
+    assert (path.stat().st_mode & 0o777, (path / "notes.txt").read_text()) == (0o700, "notes")
+
+
+class Buckets(MemoryFileSystem):
+    """Like an object store, it writes only in a bucket, and makes one for any new folder."""
+
+    protocol = "buckets"
+
+    @classmethod
+    def _strip_protocol(cls, path):
+        return super()._strip_protocol(path.removeprefix("buckets://"))
+
+    def pipe_file(self, path, value, **options):
+        if not self.exists(path.split("/")[1]):
+            raise FileNotFoundError("The specified bucket does not exist")
+        super().pipe_file(path, value, **options)
+
+
+def test_a_mistyped_bucket_is_not_made():
+    register_implementation("buckets", Buckets)
+    Buckets().mkdir("cohorts")
+    write_zarr(DATA, "buckets://cohorts/2024/a.zarr")
+    with pytest.raises(InputError, match="there is no '/cohrots'"):
+        write_zarr(DATA, "buckets://cohrots/2024/a.zarr")
+    with pytest.raises(InputError, match="there is no '/cohrots'"):
+        two_passes(DATA, workdir="buckets://cohrots/work")
+    assert not Buckets().exists("cohrots")
+
+
+@pytest.mark.parametrize("code", [errno.ENOLCK, errno.EOPNOTSUPP])
+def test_a_file_system_without_locks_is_named(path, monkeypatch, code):
+    def flock(*_):
+        raise OSError(code, "No locks")
+
+    monkeypatch.setattr(fcntl, "flock", flock)
+    with pytest.raises(InputError, match="has no flock"):
+        write_zarr(DATA, path)
 
 
 def test_a_moved_store_opens(path):
