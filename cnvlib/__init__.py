@@ -17,6 +17,11 @@ if TYPE_CHECKING:
 __all__ = ["ArrayData", "InputError", "Study", "__version__", "analyze"]
 
 _HOMES = {"ArrayData": "_core.data", "Study": "pipeline", "analyze": "pipeline"}
+_DOCUMENTED_MODULES = (
+    *("alleles", "assoc", "blocks", "calibrate", "errors", "evaluate", "family", "haplotypes"),
+    *("hmm", "hybridization", "io", "mosaic", "normalize", "plot", "qc", "report", "segments"),
+    "simulate",
+)
 
 
 def __getattr__(name: str) -> Any:
@@ -28,6 +33,4 @@ def __getattr__(name: str) -> Any:
 
 
 def __dir__() -> list[str]:
-    from pkgutil import iter_modules
-
-    return sorted([*__all__, *(m.name for m in iter_modules(__path__) if m.name[0] != "_")])
+    return sorted([*__all__, *_DOCUMENTED_MODULES])

@@ -168,14 +168,17 @@ class ArrayData(display.Described):
 
     @property
     def n_samples(self) -> int:
+        """The number of samples."""
         return self.ds.sizes["sample"]
 
     @property
     def n_markers(self) -> int:
+        """The number of markers."""
         return self.ds.sizes["marker"]
 
     @property
     def shape(self) -> tuple[int, int]:
+        """The numbers of samples and of markers."""
         return self.n_samples, self.n_markers
 
     @property
@@ -190,10 +193,12 @@ class ArrayData(display.Described):
 
     @property
     def species(self) -> str:
+        """The species, such as "human"."""
         return str(self.ds.attrs.get("species", "human"))
 
     @property
     def build(self) -> str | None:
+        """The genome build of the positions, such as "hg19", if it is known."""
         return self.ds.attrs.get("build")
 
     @property
@@ -224,6 +229,8 @@ class ArrayData(display.Described):
         """Ranges of markers, in order, each with every sample's expected copies there.
 
         A range is a chromosome, or the part of X inside or outside a pseudoautosomal region.
+
+        :meta private:
         """
         sex = self.values("sex", default=None)
         diploid = self.values("pseudoautosomal", default=False)
@@ -236,7 +243,20 @@ class ArrayData(display.Described):
         return found
 
     def values(self, name: str, **fallback: Any) -> NDArray[Any]:
-        """Return a variable as an array; with ``default=``, an absent one is filled with that."""
+        """Return a variable as an array.
+
+        Parameters
+        ----------
+        name : str
+            The variable. A lazy one is computed whole, so select from a large study first.
+        **fallback
+            With ``default=``, a declared variable that is absent is filled with that value.
+
+        Returns
+        -------
+        numpy.ndarray
+            It may be the data's own array: copy it before you change it.
+        """
         if name not in self and "default" in fallback:
             shape = [self.ds.sizes[dim] for dim in schema.VARIABLES[name].dims]
             return np.full(shape, fallback["default"])
@@ -244,13 +264,19 @@ class ArrayData(display.Described):
         return self.ds.variables[name].values
 
     def require(self, *names: str) -> None:
-        """Refuse data that lacks one of the variables, and say what supplies it."""
+        """Refuse data that lacks one of the variables, and say what supplies it.
+
+        :meta private:
+        """
         for name in names:
             if name not in self:
                 raise InputError(self._lacks(name))
 
     def source(self, *names: str, optional: Iterable[str] = ()) -> Source:
-        """Return the named variables for a task to read by tile."""
+        """Return the named variables for a task to read by tile.
+
+        :meta private:
+        """
         self.require(*names)
         present = [*names, *(name for name in optional if name in self)]
         return Source({name: self.ds.variables[name] for name in present})
@@ -308,42 +334,74 @@ class ArrayData(display.Described):
         return self._with(self.ds.drop_vars(names, errors="ignore"), names)
 
     def uncalibrated(self) -> Self:
-        """Return data with the input `lrr` and `baf` again, and nothing that calibration added."""
+        """Undo calibration.
+
+        Returns
+        -------
+        ArrayData
+            Data with the input `lrr` and `baf` again, and nothing that calibration added.
+        """
         inputs = {name: f"{name}_input" for name in ("lrr", "baf") if f"{name}_input" in self}
         restored = self.assign(**{name: self.ds.variables[kept] for name, kept in inputs.items()})
         return restored.drop(*schema.CALIBRATED, *(["noise"] if inputs else []))
 
     def with_model(self, model: Any) -> Self:
-        """Return data that carries `model`."""
+        """Return data that carries `model`.
+
+        :meta private:
+        """
         data = self._with(self.ds)
         data.model = model
         return data
 
     def with_whole(self, whole: Any) -> Self:
-        """Return data that is a part of `whole`; with None, a cohort of its own."""
+        """Say which cohort this data is a part of.
+
+        Parameters
+        ----------
+        whole : ArrayData or None
+            Tests take ancestry and kinship from it. With None, they take them from this data.
+
+        Returns
+        -------
+        ArrayData
+            The same signal.
+        """
         data = self._with(self.ds)
         data.whole = whole
         return data
 
     def record(self, stage: str, **parameters: Any) -> Self:
-        """Return data with a stage, and its parameters as JSON values, added to `history`."""
+        """Return data with a stage, and its parameters as JSON values, added to `history`.
+
+        :meta private:
+        """
         step = {"stage": stage, "cnvlib": __version__, **parameters}
         return self.with_attributes(history=[*self.history, step])
 
     def leaving_out(self, counts: Mapping[str, int]) -> Self:
-        """Return data with `counts` added to `left_out`."""
+        """Return data with `counts` added to `left_out`.
+
+        :meta private:
+        """
         total = self.left_out
         total |= {reason: total.get(reason, 0) + int(n) for reason, n in counts.items() if n}
         return self.with_attributes(left_out=total)
 
     @property
     def attributes(self) -> dict[str, Any]:
-        """The attributes of `ds`, such as `history`, as JSON values."""
+        """The attributes of `ds`, such as `history`, as JSON values.
+
+        :meta private:
+        """
         attrs = self.ds.attrs
         return attrs | {name: json.loads(attrs[name]) for name in _NESTED if name in attrs}
 
     def with_attributes(self, **attributes: Any) -> Self:
-        """Return data with these `attributes` set."""
+        """Return data with these `attributes` set.
+
+        :meta private:
+        """
         return self._with(_with_attributes(self.ds, self.ds.attrs | attributes), attributes)
 
     def isel(
@@ -419,11 +477,17 @@ class ArrayData(display.Described):
         return self.isel(samples=rows, markers=columns)
 
     def sample_indices(self, names: Any) -> NDArray[np.intp]:
-        """Return the positions of the named samples, or of those in a mask."""
+        """Return the positions of the named samples, or of those in a mask.
+
+        :meta private:
+        """
         return self._named("sample", names)
 
     def region_span(self, region: str) -> slice:
-        """Return the range of markers in a region such as ``"chr3:3.9M-4.1M"``, never empty."""
+        """Return the range of markers in a region such as ``"chr3:3.9M-4.1M"``, never empty.
+
+        :meta private:
+        """
         chrom, start, end = genome.parse_region(region, self.species)
         span = self.marker_span(chrom, start, end)
         if span.start < span.stop:
@@ -436,7 +500,10 @@ class ArrayData(display.Described):
         raise InputError(f"No marker lies in {region!r}; {remedy}.")
 
     def marker_span(self, chrom: str, start: int, end: int) -> slice:
-        """Return the range of markers in a 0-based, half-open interval."""
+        """Return the range of markers in a 0-based, half-open interval.
+
+        :meta private:
+        """
         span = self.chromosomes.get(chrom, slice(0, 0))
         first, last = np.searchsorted(self.values("pos")[span], [start, end], "right") + span.start
         return slice(int(first), int(last))

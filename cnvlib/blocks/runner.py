@@ -171,9 +171,31 @@ def run(
     The task and its arguments must be picklable. Only a few tiles are in flight at once, so fold
     the results as they come. An error or Ctrl-C cancels the tiles that have not started.
 
-    With a workdir, results are kept there, and the same call later reads them back. Pass
-    ``checkpoint=False`` for a task that is run for its effects, or whose results are as large as
-    its input. `cell_bytes` is the memory that the task needs for each cell of its tile.
+    Parameters
+    ----------
+    task
+        A module-level function.
+    source
+        What it reads from, as from ``data.source("lrr")``.
+    tiles
+        The parts of the work, such as ranges of samples by markers.
+    *parameters
+        Further arguments, the same for every tile.
+    label
+        The name of the progress bar and of the checkpoints.
+    n_threads
+        The most tiles at work at once; see `using`.
+    checkpoint
+        Whether to keep results in the workdir, if there is one, for the same call to read back.
+        Pass False for a task that is run for its effects, or whose results are as large as its
+        input.
+    cell_bytes
+        The memory that the task needs for each cell of its tile.
+
+    Yields
+    ------
+    object
+        Each tile's result.
     """
     settings, job = in_force.get(), Job(task, source, parameters)
     if (workers := thread_count(n_threads)) > 1:

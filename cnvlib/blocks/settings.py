@@ -75,6 +75,17 @@ def using(
         A ``dask.distributed.Client``, whose workers then run the tiles. They must see `workdir`.
     executor
         A `concurrent.futures.Executor` to use in place of threads.
+
+    Yields
+    ------
+    None
+        The settings hold until the ``with`` block ends.
+
+    Examples
+    --------
+    >>> from cnvlib import blocks, qc, simulate
+    >>> with blocks.using(n_threads=1, memory="2GB", progress=False):
+    ...     data = qc.measure(simulate.cohort(10, 500, rng=0).data)
     """
     if client is not None and not hasattr(client, "scheduler_info"):
         raise InputError(f"client must be a dask.distributed.Client, not {client!r}.")

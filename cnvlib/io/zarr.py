@@ -7,6 +7,7 @@ from cnvlib._core.data import ArrayData
 from cnvlib._core.fitted import FilePath
 from cnvlib.blocks.storing import fill_arrays, refuse_own_source
 from cnvlib.errors import InputError
+from cnvlib.qc.populations import detached
 
 
 def write_zarr(
@@ -58,7 +59,7 @@ def write_zarr(
         return
     if overwrite:
         refuse_own_source(data, target)
-    names = _store.tiled_names(data)
+    data, names = detached(data), _store.tiled_names(data)
     with _store.create(target, data, names, overwrite=overwrite) as arrays:
         fill_arrays(data, arrays, n_threads)
 

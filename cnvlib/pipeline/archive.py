@@ -31,6 +31,7 @@ from cnvlib.blocks.storing import write_sharing
 from cnvlib.calibrate.applying import first_format_variables
 from cnvlib.errors import InputError, some
 from cnvlib.hmm.posterior import Posterior
+from cnvlib.qc.populations import detached
 
 FORMAT_VERSION = 2
 _MANIFEST, _DATA, _STEPS = "study.json", "data.zarr", "steps.npz"
@@ -50,7 +51,7 @@ def save(study: Any, path: FilePath, storage_options: StorageOptions = None) -> 
             "format": FORMAT_VERSION,
             "cnvlib": __version__,
             "fields": {name: _save_field(folder, name, getattr(study, name)) for name in names},
-            "data": _save_data(folder, study.data),
+            "data": _save_data(folder, detached(study.data)),
         }
         folder.write(_MANIFEST, json.dumps(manifest).encode())
 
