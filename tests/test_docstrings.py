@@ -31,7 +31,8 @@ def documented(module_name):
         for member in vars(item) if inspect.isclass(item) else ():
             method = getattr(item, member)
             is_function = inspect.isfunction(method) or inspect.ismethod(method)
-            if is_function and not member.startswith("_") and not is_for_stages(method):
+            is_override = any(hasattr(base, member) for base in item.__bases__)
+            if is_function and member[0] != "_" and not is_override and not is_for_stages(method):
                 yield f"{module_name}.{name}.{member}", method
 
 
