@@ -23,6 +23,7 @@ import pandas as pd
 from scipy.special import expit
 
 import cnvlib
+from benchmarks.designs import scan_draws
 from benchmarks.harness import Figure, Options
 from benchmarks.real import read_cohort
 from cnvlib import ArrayData, assoc, calls, simulate
@@ -74,12 +75,6 @@ def _scenarios(data: ArrayData, rng: np.random.Generator) -> dict[str, Callable[
         "1 case to 19 controls": lambda: np.full(data.n_samples, 0.05),
         "two populations": lambda: np.where(data.values("population"), 0.65, 0.35),
     }
-
-
-def scan_draws(data: ArrayData, cases: list[np.ndarray], **options: object) -> pd.DataFrame:
-    """Return the scan of each drawn phenotype."""
-    draws = {f"draw{k}": ("sample", case) for k, case in enumerate(cases)}
-    return assoc.scan(data.assign(**draws), list(draws), **options)
 
 
 def _dense(data: ArrayData, markers: np.ndarray, *names: str) -> ArrayData:

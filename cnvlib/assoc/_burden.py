@@ -104,6 +104,8 @@ def burden(
         for name, own in totals.items()
         for measure in _OVERALL
     }
+    # On the plain scale alone, the few vast totals would get fitted risks too near 0 or 1.
+    overall |= {f"log length of {n}": np.log1p(own["length"].to_numpy()) for n, own in totals.items()}
     return _run(Models(data, phenotype, settings, overall), labels, hit)
 
 
