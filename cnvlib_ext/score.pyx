@@ -66,6 +66,7 @@ cdef enum:
     LEVELS = 8  # the exact test rounds values to eighths of the largest
     ALWAYS_EXACT = 10
     MAX_EXACT = 32
+    GROUP = 4  # columns, and covariates, whose products are taken together
     WIDTH = LEVELS * MAX_EXACT + 1
 
 cdef double Z_95 = 1.959963984540054
@@ -114,6 +115,9 @@ cdef class Tester:
     cdef vec *previous
     cdef double *slopes
     cdef double *previous_slopes
+    cdef const vec *weighted_basis
+    cdef double[:, ::1] products
+    cdef bint is_plain  # `x` is the column itself
     cdef vec *packed_x
     cdef vec *packed_eta
     cdef vec *packed_mean
@@ -131,7 +135,13 @@ cdef class Tester:
         self.null = view(null, n_padded)
         cdef float[:, ::1] work = zeros(8, n_padded + 16)
         cdef double[:, ::1] slopes = np.zeros((2, self.null.n_covariates + 1))
-        self.kept = null, work, slopes
+        n_rows = (self.null.n_covariates // GROUP + 1) * GROUP
+        weighted_basis = zeros(n_rows, n_padded)
+        weighted_basis[: self.null.n_covariates] = null.basis * null.fitted[3]
+        cdef const float[:, ::1] by_weight = weighted_basis
+        self.weighted_basis = <const vec *>&by_weight[0, 0]
+        self.products = np.zeros((GROUP, n_rows))
+        self.kept = null, work, slopes, weighted_basis
         self.slopes, self.previous_slopes = &slopes[0, 0], &slopes[1, 0]
         self.previous_variance = 1
         self.family, self.atoms, self.dispersion = FAMILIES.index(family), atoms, dispersion
@@ -175,8 +185,10 @@ cdef class Tester:
             out[:, :] = NAN
             for j in range(columns.shape[0]):
                 result = <Result *>&out[j, 0]
+                if j % GROUP == 0:
+                    self.multiply(<const vec *>&columns[j, 0], columns.shape[0] - j)
                 self.centre(<const vec *>&columns[j, 0], result)
-                self.adjust(result)
+                self.adjust(&self.products[j % GROUP, 0], result)
                 result.ratio = exact[j] / result.variance if is_given else 1
                 if not result.ratio > COLLINEAR:
                     result.variance = 0
@@ -185,6 +197,29 @@ cdef class Tester:
                         self.judge(result)
                     self.remember(result)
             restore_subnormals(mode)
+
+    cdef void multiply(self, const vec *columns, Py_ssize_t n_columns) noexcept nogil:
+        """Set `products` for a group of columns: one by one, reading the basis dominates."""
+        cdef Py_ssize_t group, i, j, k, n = self.null.n
+        cdef const vec *own[GROUP]
+        cdef const vec *basis
+        cdef vec sums[GROUP][GROUP]
+        cdef vec x
+        for j in range(GROUP):
+            own[j] = columns + min(j, n_columns - 1) * n
+        for group in range((self.null.n_covariates + GROUP - 1) // GROUP):
+            basis = self.weighted_basis + group * GROUP * n
+            for j in range(GROUP):
+                for k in range(GROUP):
+                    sums[j][k] = splat(0)
+            for i in range(n):
+                for j in range(GROUP):
+                    x = where(present(own[j][i]), own[j][i])
+                    for k in range(GROUP):
+                        sums[j][k] += x * basis[k * n + i]
+            for j in range(GROUP):
+                for k in range(GROUP):
+                    self.products[j, group * GROUP + k] = lane_sum(sums[j][k])
 
     cdef void centre(self, const vec *column, Result *result) noexcept nogil:
         """Count the carriers, and set `x` to the column less its commonest whole number."""
@@ -210,6 +245,7 @@ cdef class Tester:
             out[i], weighted[i] = x, x * weight[i]
             minority += vabs(x)
             top = vmax(vabs(x), top)
+        self.is_plain = result.n == self.n_samples and lane_max(vabs(usual)) == 0
         if result.n < self.n_samples:
             self.impute(column)
         self.top = lane_max(top)
@@ -233,7 +269,7 @@ cdef class Tester:
                 )
                 self.weighted[i] = self.x[i] * weight[i]
 
-    cdef void adjust(self, Result *result) noexcept nogil:
+    cdef void adjust(self, const double *products, Result *result) noexcept nogil:
         """Take the moments of what the strata and covariates leave of `x`."""
         cdef Py_ssize_t b, i, k, first, stop, n = self.null.n
         cdef vec *centred = self.centred
@@ -259,7 +295,9 @@ cdef class Tester:
         result.kurtosis = lane_sum(fourth) / (within * within)
         shared = dot(weighted, self.previous, 0, n)
         for k in range(self.null.n_covariates):
-            self.slopes[k] = dot(weighted, self.null.basis + k * n, 0, n)
+            self.slopes[k] = (
+                products[k] if self.is_plain else dot(weighted, self.null.basis + k * n, 0, n)
+            )
             result.variance -= self.slopes[k] * self.slopes[k]
             shared -= self.slopes[k] * self.previous_slopes[k]
         if not max(CONSTANT * result.spread, COLLINEAR * within) < result.variance < INFINITY:

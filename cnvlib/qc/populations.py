@@ -13,7 +13,7 @@ from cnvlib import blocks
 from cnvlib._core import chips
 from cnvlib._core.data import ArrayData
 from cnvlib._core.fitted import Savable
-from cnvlib._core.tiles import Floats, Index, Mask
+from cnvlib._core.tiles import Floats, Index, Mask, compact
 from cnvlib.blocks import one_blas_thread
 from cnvlib.errors import InputError, some
 from cnvlib.qc import relatives, snps
@@ -29,6 +29,7 @@ _MAX_COMPONENTS = 10
 _MIN_VARIANCE = 0.05  # of a genotype, so that a rare allele does not dominate
 _MAX_RELATIONSHIPS = 1 << 25  # cells of all families' matrices: one family may hold 5,792
 _HERD_PAIRS = 4  # for each sample; nuclear families have fewer
+_CACHED_CELLS = 1 << 16
 _CELLS_AT_ONCE = 1 << 22
 _MIN_SHARED_SNPS = 2000  # with fewer on all chips, each chip's own SNPs tell more
 
@@ -102,15 +103,19 @@ def ancestry(
 
 
 def _mean(calls: NDArray[np.int8]) -> Floats:
-    missing = np.count_nonzero(calls == snps.MISSING, axis=0)
-    alleles = calls.sum(0, np.int32) - snps.MISSING * missing
-    return (alleles / np.maximum(len(calls) - missing, 1)).astype(np.float32)
+    counts = snps.count_genotypes(calls)
+    return ((counts[1] + 2 * counts[2]) / np.maximum(counts.sum(0), 1)).astype(np.float32)
 
 
 def _standardised(calls: NDArray[np.int8], mean: Floats) -> Floats:
-    values = calls - mean
-    values *= calls != snps.MISSING
-    values /= np.sqrt(np.maximum(mean * (1 - mean / 2), _MIN_VARIANCE))
+    values = np.empty(calls.shape, np.float32)
+    scale = 1 / np.sqrt(np.maximum(mean * (1 - mean / 2), _MIN_VARIANCE))
+    for rows in blocks.split(slice(0, len(calls)), max(_CACHED_CELLS // calls[0].size, 1)):
+        own = values[rows]
+        own[:] = calls[rows]
+        own -= mean
+        own *= scale
+        np.copyto(own, 0, where=calls[rows] == snps.MISSING)
     return values
 
 
@@ -122,13 +127,13 @@ def _fit(
     calls: NDArray[np.int8], min_count: int, max_count: int, rng: np.random.Generator
 ) -> tuple[Floats, Floats, int]:
     """Return the SNPs' means, their loadings on each component, and how many are confirmed."""
-    mean = _mean(calls)
-    values = _standardised(calls, mean)
-    first, second = np.array_split(values, 2, axis=1)
-    confirmed = _confirmed(_components(first, min(max_count, len(calls) // 10), rng), second)
+    mean, half = _mean(calls), -(-calls.shape[1] // 2)
+    found = _components(_standardised(calls[:, :half], mean[:half]), min(max_count, len(calls) // 10), rng)
+    confirmed = _confirmed(found, calls[:, half:], mean[half:])
     count = int(np.flatnonzero(confirmed).max(initial=-1)) + 1
     if not (wanted := max(count, min_count)):
         return mean, np.empty((len(mean), 0), np.float32), 0
+    values = _standardised(calls, mean)
     return mean, values.T @ _components(values, wanted, rng), count
 
 
@@ -141,12 +146,15 @@ def _components(values: Floats, count: int, rng: np.random.Generator) -> Floats:
     return basis @ rotation[:, :count]
 
 
-def _confirmed(components: Floats, values: Floats) -> Mask:
+def _confirmed(components: Floats, calls: NDArray[np.int8], mean: Floats) -> Mask:
     """Tell along which components other SNPs vary more than they would without structure."""
-    along = np.square(components.T @ values)
-    expected = np.square(components.T) @ np.einsum("ij,ij->i", values, values) / values.shape[1]
+    gain, squares = np.empty((_SEGMENTS, components.shape[1])), np.zeros(len(calls))
     # Linked SNPs are not independent, but long segments nearly are.
-    gain = np.stack([part.mean(1) for part in np.array_split(along, _SEGMENTS, axis=1)])
+    for out, part in zip(gain, np.array_split(np.arange(len(mean)), _SEGMENTS), strict=True):
+        values = _standardised(calls[:, compact(part)], mean[part])
+        out[:] = np.square(components.T @ values).mean(1)
+        squares += np.einsum("ij,ij->i", values, values)
+    expected = np.square(components.T) @ squares / len(mean)
     gain /= np.maximum(expected, 1e-9)
     error = gain.std(0, ddof=1) / np.sqrt(_SEGMENTS)
     return gain.mean(0) > np.maximum(1 + _MIN_T * error, _MIN_GAIN)

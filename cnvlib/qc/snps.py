@@ -92,6 +92,14 @@ def alleles_at(data: ArrayData, markers: Index) -> Floats:
     return np.where(calls == MISSING, np.nan, calls.astype(np.float32))
 
 
+def count_genotypes(calls: NDArray[np.int8]) -> NDArray[np.int64]:
+    """Return [alleles, SNP]: how many samples have 0, 1 and 2 B alleles."""
+    counts = np.zeros((3, calls.shape[1]), np.int64)
+    for rows in blocks.split(slice(0, len(calls)), 64):  # so few that a byte holds their sum
+        counts += [(calls[rows] == n).view(np.uint8).sum(0, np.uint8) for n in range(3)]
+    return counts
+
+
 def _signal(data: ArrayData) -> str:
     return "baf_input" if "baf_input" in data else "baf"
 
@@ -102,9 +110,7 @@ def _counts_on_one_strand(data: ArrayData, calls: NDArray[np.int8]) -> NDArray[n
     total = np.zeros((3, calls.shape[1]), np.int64)
     for rows in groups:
         own = calls[rows]
-        counts = np.zeros_like(total)
-        for part in blocks.split(slice(0, len(own)), 255):  # so that bytes can hold the sums
-            counts += [(own[part] == n).view(np.uint8).sum(0, np.uint8) for n in range(3)]
+        counts = count_genotypes(own)
         ours, theirs = ((c[2] - c[0]) / np.sqrt(c[2] + c[0] + 1) for c in (counts, total))
         swapped = (ours * theirs < 0) & (np.minimum(abs(ours), abs(theirs)) > _SWAPPED_SDS)
         if swapped.any():
