@@ -6,12 +6,22 @@ Floats = NDArray[np.float32]
 def emissions(
     lrr: Floats,
     baf: Floats,
+    rows: NDArray[np.intp],
     pfb: Floats,
-    sample: Floats,
+    samples: Floats,
     curves: Floats,
     uniform: Floats,
     out: Floats,
 ) -> None: ...
 def marker_probabilities(
-    log_emissions: Floats, inflow: Floats, weights: Floats, out: Floats
+    lrr: Floats,
+    baf: Floats,
+    rows: NDArray[np.intp],
+    pfb: Floats,
+    samples: Floats,
+    curves: Floats,
+    uniform: Floats,
+    inflow: Floats,
+    weights: Floats,
+    out: Floats,
 ) -> None: ...

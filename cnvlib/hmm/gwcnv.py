@@ -1,31 +1,54 @@
 """GWCNV's state probabilities (Xu et al. 2011, BMC Bioinformatics 12:331)."""
 
+import threading
 from dataclasses import dataclass
 from functools import partial
 from typing import ClassVar
 
 import numpy as np
 import xarray as xr
+from numpy.typing import NDArray
 
 from cnvlib._core.chips import each_chip
 from cnvlib._core.data import ArrayData
-from cnvlib._core.tiles import Floats, Tile, positions, range_at
-from cnvlib.hmm import engine, posterior
-from cnvlib.hmm.decoding import each_emission
-from cnvlib.hmm.model import Chain
-from cnvlib.hmm.penncnv import PennCNVModel
+from cnvlib._core.tiles import Floats, Tile, compact, floats, positions, range_at
+from cnvlib.hmm import posterior
+from cnvlib.hmm.penncnv import CHAIN_INPUTS, N_STATES, PennCNVChain, PennCNVModel
 from cnvlib_ext import penncnv as kernel
+
+# A scan reads a tile of p_loss and then the same of p_gain, so each thread keeps that for it.
+_MAX_KEPT_CELLS = 1 << 23
+_kept = threading.local()
 
 
 @each_chip
 def gwcnv_probabilities(
     data: ArrayData, model: PennCNVModel | None = None, *, n_threads: int | None = None
 ) -> ArrayData:
-    """Return data with GWCNV's `p_state` (the paper's C_k), `p_loss`, `p_gain` and `dosage`.
+    """Compute GWCNV's probabilities, one marker at a time and on access.
 
     A state's probability is its emission times the summed transitions into it, normalised over the
     six states. It ignores the neighbours' signal, so it is not a posterior: for that, see
-    `probabilities`. It is computed on access.
+    `probabilities`.
+
+    Parameters
+    ----------
+    data
+        With `lrr`, and usually `baf`.
+    model
+        The emissions and transitions; by default PennCNV's for Illumina arrays.
+    n_threads
+        How many threads to use; see `cnvlib.blocks.using`.
+
+    Returns
+    -------
+    ArrayData
+        The data, with `p_state` (the paper's C_k), `p_loss`, `p_gain` and `dosage`.
+
+    References
+    ----------
+    Xu Y, Peng B, Fu Y, Amos CI (2011). Genome-wide algorithm for detecting CNV associations with
+    diseases. BMC Bioinformatics 12:331.
     """
     model = PennCNVModel() if model is None else model
     data = model.prepare(data, n_threads=n_threads)
@@ -37,10 +60,7 @@ def gwcnv_probabilities(
 class GwcnvProbabilities(posterior.ProbabilityStep):
     """The step that computes GWCNV's probabilities from what `PennCNVModel.bind` reads."""
 
-    inputs: ClassVar[tuple[str, ...]] = (
-        *("lrr", "baf", "pfb", "polymorphic", "pseudoautosomal", "sex"),
-        *("lrr_sd", "lrr_median", "baf_median", "x_lrr", "y_lrr"),
-    )
+    inputs: ClassVar[tuple[str, ...]] = CHAIN_INPUTS
 
     model: PennCNVModel
 
@@ -49,25 +69,44 @@ class GwcnvProbabilities(posterior.ProbabilityStep):
         return posterior.lazy_variables(data.shape, self.model.copies, read)
 
 
-def _read(chain: Chain, name: str, tile: Tile) -> Floats:
+def _read(chain: PennCNVChain, name: str, tile: Tile) -> Floats:
+    owner, place, gain = vars(_kept).pop("gain", (None, (), None))
+    sides = [positions(side) for side in tile]
+    if name == "p_gain" and owner is chain and all(map(np.array_equal, place, sides)):
+        return gain
+    if name == "p_loss" and np.prod(tile.shape) <= _MAX_KEPT_CELLS:
+        loss, gain = out = np.zeros((2, *tile.shape), np.float32)
+        _fill(out, chain, ["p_loss", "p_gain"], tile)
+        _kept.gain = chain, sides, gain
+        return loss
     out = posterior.certainly_normal(name, chain.copies, chain.stretches, tile)
-    markers, inflows = positions(tile.markers), {}
-    for rows, columns, ploidy, emitted in each_emission(chain, tile):
-        if columns.start not in inflows:
-            inflows[columns.start] = _inflow(chain, markers[columns])
-        if name == "p_state":
-            weights = np.eye(len(chain.copies), dtype=np.float32)
-        else:
-            weights = posterior.weights(name, chain.copies, ploidy)[None]
-        sums = np.empty((len(weights), *emitted[:, :, 0].shape), np.float32)
-        kernel.marker_probabilities(emitted, inflows[columns.start], weights, sums)
-        values = engine.unpack(np.moveaxis(sums, 0, 2), len(rows))
-        out[rows, columns] = values if name == "p_state" else values[..., 0]
-    return out
+    by_term = floats(np.moveaxis(out, 2, 0)) if name == "p_state" else out[None]
+    _fill(by_term, chain, [name], tile)
+    return floats(np.moveaxis(by_term, 0, 2)) if name == "p_state" else out
 
 
-def _inflow(chain: Chain, markers: np.ndarray) -> Floats:
-    """Return the summed transitions into each state, at markers of one stretch."""
+def _fill(out: Floats, chain: PennCNVChain, names: list[str], tile: Tile) -> None:
+    """Set out[term, sample, marker] where a sample is called. "p_state" is six terms."""
+    for columns, _ in posterior.parts(chain.stretches, tile):
+        markers = positions(tile.markers)[columns]
+        part = Tile(tile.samples, compact(markers))
+        signal, inflow, called = (
+            chain.read(part),
+            _inflow(chain, markers),
+            chain.called_ploidy(part),
+        )
+        for ploidy in np.unique(called[called > 0]):
+            if names == ["p_state"]:
+                weights = np.eye(N_STATES, dtype=np.float32)
+            else:
+                weights = floats([posterior.weights(name, chain.copies, ploidy) for name in names])
+            terms = chain.terms(part, np.flatnonzero(called == ploidy), ploidy)
+            kernel.marker_probabilities(*signal, *terms, inflow, weights, out[:, :, columns])
+
+
+def _inflow(chain: PennCNVChain, markers: NDArray[np.intp]) -> Floats:
+    """Return [state, marker]: the summed transitions into each state, at markers of one stretch."""
     span, _ = range_at(chain.stretches, markers)
     start = max(markers[0] - 1, span.start)
-    return chain.transitions(slice(start, markers[-1] + 1), 2)[markers - start].sum(1)
+    moves = chain.transitions(slice(start, markers[-1] + 1), 2)
+    return floats(np.einsum("jik->kj", moves)[:, markers - start])

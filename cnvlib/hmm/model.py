@@ -54,10 +54,13 @@ class Chain(ABC):
     def refine(self, posterior: Floats, markers: slice, ploidy: int) -> None:  # noqa: B027
         """Change a packed posterior in place, after forward-backward. By default it stays."""
 
+    def called_ploidy(self, tile: Tile) -> NDArray[np.int8]:
+        """Return each sample's expected copies in a tile in one stretch; 0 if it is not called."""
+        return range_at(self.stretches, tile.markers)[1][tile.samples]
+
     def batches(self, tile: Tile) -> Iterator[tuple[NDArray[np.intp], int]]:
-        """Yield rows of a tile in one stretch, with the ploidy that they share, if it is not 0."""
-        ploidy = range_at(self.stretches, tile.markers)[1][tile.samples]
-        size = batch_size(tile.shape[1])
+        """Yield the rows that are called in a tile in one stretch, with the ploidy they share."""
+        ploidy, size = self.called_ploidy(tile), batch_size(tile.shape[1])
         for copies in (2, 1):
             rows = np.flatnonzero(ploidy == copies)
             for start in range(0, len(rows), size):

@@ -1,38 +1,72 @@
 """PennCNV's hidden Markov model (Wang et al. 2007, Genome Research 17:1665)."""
 
-from dataclasses import dataclass, fields
-from typing import ClassVar
+from dataclasses import dataclass, field, fields
+from functools import partial
+from typing import Any, ClassVar
 
 import numpy as np
+import xarray as xr
 from numpy.typing import NDArray
 from scipy.special import ndtr
 
-from cnvlib import alleles
+from cnvlib import alleles, genome
 from cnvlib._core.data import ArrayData
-from cnvlib._core.tiles import Floats, Tile, range_at
-from cnvlib.calibrate import layout
+from cnvlib._core.tiles import Floats, Tile, floats, in_ranges, positions, range_at
 from cnvlib.errors import InputError
-from cnvlib.hmm import engine, transitions
+from cnvlib.hmm import engine, posterior, transitions
+from cnvlib.hmm.decoding import each_batch
 from cnvlib.hmm.model import Chain, Emitter, Model
 from cnvlib.hmm.segmenting import Runs, likeliest_runs
 from cnvlib.qc.verdict import measured
+from cnvlib_ext import engine as engine_kernel
 from cnvlib_ext import penncnv as kernel
 
 Numbers = tuple[float, ...]
 
-NORMAL, LOH = 2, 3
-_MEDIANS = {layout.DIPLOID: "lrr_median", layout.SHARED: "x_lrr", layout.LIMITED: "y_lrr"}
-REACH = (1e5, 1e5, 1e5, 1e8, 1e5, 1e5)  # bases; loss of heterozygosity runs far longer
+N_STATES, N_BANDS = 6, 5
+ONE_COPY, NORMAL, LOH = 1, 2, 3  # states
+NO_COPY_BAND = 4  # of BAF; the others are at 0, 1/4, 1/3 and 1/2, and their mirror images
+# PennCNV's D, in bases, for each state left: loss of heterozygosity runs far longer than a CNV.
+DECAY_LENGTHS = (1e5, 1e5, 1e5, 1e8, 1e5, 1e5)
+PFB_LIMITS = 0.01, 0.99  # PennCNV's, so that no genotype is impossible
+CHAIN_INPUTS = (
+    *("lrr", "baf", "pfb", "polymorphic", "pseudoautosomal", "sex"),
+    *("lrr_sd", "lrr_median", "baf_median", "x_lrr", "y_lrr"),
+)
 
 
 @dataclass(frozen=True)
 class PennCNVModel(Model):
-    """Six states: 0, 1 and 2 copies, 2 with loss of heterozygosity, 3 and 4.
+    """PennCNV's six states: 0, 1 and 2 copies, 2 with loss of heterozygosity, 3 and 4.
 
-    The fields are those of a ``.hmm`` file, which `cnvlib.io.read_hmm` loads. Their defaults are
+    The numbers are those of a ``.hmm`` file, which `cnvlib.io.read_hmm` loads. Their defaults are
     the constants that Kai Wang trained for Illumina arrays (``hhall.hmm``, public domain).
-    `B1` is LRR at SNPs, `B2` is BAF, `B3` is LRR at intensity-only markers, and `uf` is the share
-    of uniform outliers.
+
+    Parameters
+    ----------
+    A, pi
+        The chances of each transition over 5 kb, and the initial distribution.
+    B1_mean, B1_sd, B1_uf
+        Each state's LRR at SNPs, and the share of uniform outliers.
+    B2_mean, B2_sd, B2_uf
+        The same of the BAF bands: homozygous, 1/4, 1/3, 1/2, and that of no copy.
+    B3_mean, B3_sd, B3_uf
+        The same of LRR at intensity-only markers.
+    preprocessing
+        In a study's reference, what the stages before the HMM learned.
+    call_y
+        Call Y (in birds, W) too, which PennCNV does only with ``--chry``.
+
+    References
+    ----------
+    Wang K, Li M, Hadley D, et al. (2007). PennCNV: an integrated hidden Markov model designed for
+    high-resolution copy number variation detection in whole-genome SNP genotyping data. Genome
+    Research 17:1665.
+
+    Examples
+    --------
+    >>> from cnvlib import hmm, simulate
+    >>> calls = hmm.call(simulate.cohort(8, 4000, rng=1).data, hmm.PennCNVModel())
     """
 
     copies: ClassVar[tuple[int, ...]] = (0, 1, 2, 2, 3, 4)
@@ -56,13 +90,13 @@ class PennCNVModel(Model):
     B3_mean: Numbers = (-2.051407, -0.57221, 0.0, 0.0, 0.361669, 0.626711)
     B3_sd: Numbers = (2.132843, 0.382025, 0.184001, 0.200297, 0.253551, 0.353183)
     B3_uf: float = 0.01
+    call_y: bool = field(default=False, kw_only=True)
 
     def __post_init__(self) -> None:
-        for name in (field.name for field in fields(self) if not field.kw_only):
+        for name in (own.name for own in fields(self) if not own.kw_only):
             value = getattr(self, name)
-            shape = (
-                (6, 6) if name == "A" else () if "uf" in name else (5,) if "B2" in name else (6,)
-            )
+            size = N_BANDS if name.startswith("B2") else N_STATES
+            shape = (size, size) if name == "A" else () if name.endswith("uf") else (size,)
             numbers = np.asarray(value, float)
             if numbers.shape != shape or not np.isfinite(numbers).all():
                 raise InputError(f"{name} must hold {np.prod(shape, dtype=int)} finite numbers.")
@@ -86,40 +120,63 @@ class PennCNVChain(Chain):
         super().__init__(data, model.copies)
         self.model = model
         self.source = data.source("lrr", optional=["baf"])
-        pfb = np.nan_to_num(data.values("pfb"), nan=0.5).clip(0.01, 0.99)
+        pfb = np.nan_to_num(data.values("pfb"), nan=0.5).clip(*PFB_LIMITS)
         self.pfb = np.where(data.values("polymorphic"), pfb, np.nan).astype(np.float32)
         scale = data.values("lrr_sd") / model.B1_sd[NORMAL]
         self.scale = np.where(scale > 0, scale, 1)
         self.baf_offset = np.nan_to_num(data.values("baf_median") - 0.5)
-        self.medians = [(span, data.values(_MEDIANS[kind])) for span, kind in layout.kinds(data)]
+        self.tail = ndtr(-model.B2_mean[NO_COPY_BAND] / (model.B2_sd[NO_COPY_BAND] * self.scale))
+        bands = (*model.B2_mean, 0), (*model.B2_sd, 1)  # padded to the number of states
+        self.curves = floats([(model.B1_mean, model.B1_sd), bands, (model.B3_mean, model.B3_sd)])
+        self.uniform = floats([model.B1_uf, model.B2_uf, model.B3_uf])
+
+        species, chrom = genome.SPECIES[data.species], data.values("chrom")
+        self.skipped = (
+            slice(0, 0) if model.call_y else data.chromosomes.get(species.limited, slice(0, 0))
+        )
+        levels = {species.shared: "x_lrr", species.limited: "y_lrr"}
+        diploid = data.values("pseudoautosomal", default=False)
+        self.medians = []
+        for span, _ in self.stretches:
+            name = None if diploid[span.start] else levels.get(chrom[span.start])
+            self.medians.append((span, np.nan_to_num(data.values(name or "lrr_median"))))
+
+    def called_ploidy(self, tile: Tile) -> NDArray[np.int8]:
+        ploidy = super().called_ploidy(tile)
+        is_skipped = self.skipped.start <= positions(tile.markers)[0] < self.skipped.stop
+        return np.zeros_like(ploidy) if is_skipped else ploidy
+
+    def read(self, tile: Tile) -> tuple[Floats, Floats]:
+        """Return a tile's LRR and BAF."""
+        lrr = self.source.read("lrr", tile)
+        has_baf = "baf" in self.source
+        return lrr, self.source.read("baf", tile) if has_baf else np.full_like(lrr, np.nan)
+
+    def terms(self, tile: Tile, rows: NDArray[np.intp], ploidy: int) -> tuple[Any, ...]:
+        """Return the kernels' arguments after the signal, for rows of a tile in one stretch."""
+        samples = positions(tile.samples)[rows]
+        # A sample's median goes to the mean of its normal state.
+        offset = range_at(self.medians, tile.markers)[1][samples]
+        offset = offset - self.model.B1_mean[ONE_COPY] * (ploidy == 1)
+        own = offset, self.baf_offset[samples], self.scale[samples], self.tail[samples]
+        return rows, self.pfb[tile.markers], floats(np.transpose(own)), self.curves, self.uniform
 
     def emitter(self, tile: Tile) -> Emitter:
-        model = self.model
-        lrr = self.source.read("lrr", tile)
-        baf = self.source.read("baf", tile) if "baf" in self.source else np.full_like(lrr, np.nan)
-        _, medians = range_at(self.medians, tile.markers)
-        offset, scale = np.nan_to_num(medians[tile.samples]), self.scale[tile.samples]
-        tail = ndtr(-model.B2_mean[4] / (model.B2_sd[4] * scale))
-        terms = np.stack([offset, self.baf_offset[tile.samples], scale, tail], axis=1)
-        bands = (*model.B2_mean, 0), (*model.B2_sd, 1)
-        curves = np.array(
-            [(model.B1_mean, model.B1_sd), bands, (model.B3_mean, model.B3_sd)], np.float32
-        )
-        uniform = np.array([model.B1_uf, model.B2_uf, model.B3_uf], np.float32)
-        pfb = self.pfb[tile.markers]
+        signal, lanes = self.read(tile), engine_kernel.N_LANES
 
         def emit(rows: NDArray[np.intp], ploidy: int) -> Floats:
-            # A sample's median goes to the mean of its normal state.
-            own = engine.pack(terms[rows] - [model.B1_mean[1] * (ploidy == 1), 0, 0, 0])
-            signal = engine.pack(lrr, rows, "lrr")
-            out = engine.reused("emissions", (*signal.shape[:2], len(self.copies), signal.shape[2]))
-            kernel.emissions(signal, engine.pack(baf, rows, "baf"), pfb, own, curves, uniform, out)
+            out = engine.reused(
+                "emissions", (-(-len(rows) // lanes), tile.shape[1], N_STATES, lanes)
+            )
+            kernel.emissions(*signal, *self.terms(tile, rows, ploidy), out)
             return out
 
         return emit
 
     def transitions(self, markers: slice, ploidy: int) -> Floats:
-        return transitions.by_distance(self.pos[markers], self.model.A, REACH, self.model.pi)
+        return transitions.by_distance(
+            self.pos[markers], self.model.A, DECAY_LENGTHS, self.model.pi
+        )
 
     def runs(
         self, log_emissions: Floats, log_transitions: Floats, n_samples: int, ploidy: int
@@ -127,6 +184,38 @@ class PennCNVChain(Chain):
         runs, emitted = likeliest_runs(
             log_emissions, log_transitions, n_samples, self.copies, ploidy
         )
+        # PennCNV's confidence is the call's log likelihood, less that of the second best state.
         by_copies = np.delete(emitted, LOH, axis=1)
         own = by_copies[np.arange(len(by_copies)), runs.copy_number]
         return runs._replace(confidence=own - np.sort(by_copies)[:, -2])
+
+
+@dataclass(frozen=True, eq=False)
+class PosteriorOnAccess(posterior.ProbabilityStep):
+    """The step that runs forward-backward along a chromosome whenever a part of it is read.
+
+    PennCNV's calls need no posterior, and for a few samples one takes only milliseconds.
+    """
+
+    inputs: ClassVar[tuple[str, ...]] = CHAIN_INPUTS
+
+    model: PennCNVModel
+
+    def variables(self, data: ArrayData) -> dict[str, xr.Variable]:
+        read = partial(_read_posterior, self.model.bind(data))
+        return posterior.lazy_variables(data.shape, self.model.copies, read)
+
+
+def _read_posterior(chain: Chain, name: str, tile: Tile) -> Floats:
+    out = posterior.certainly_normal(name, chain.copies, chain.stretches, tile)
+    for columns, span in in_ranges([(span, span) for span, _ in chain.stretches], tile.markers):
+        whole, wanted = Tile(tile.samples, span), positions(tile.markers)[columns] - span.start
+        for rows, ploidy, emitted, moves in each_batch(chain, whole, chain.emitter(whole)):
+            p = engine.unpack(engine.forward_backward_packed(emitted, moves), len(rows))[:, wanted]
+            # As in a posterior that is kept, the normal state has all that is too small to keep.
+            p[p < posterior.LEAST_KEPT] = 0
+            p[..., chain.copies.index(ploidy)] += 1 - p.sum(2)
+            if name != "p_state":
+                p = p @ posterior.weights(name, chain.copies, ploidy)
+            out[rows, columns] = p.clip(0, max(chain.copies) if name == "dosage" else 1)
+    return out

@@ -1,16 +1,16 @@
 """The methods of `analyze`. Each is a record of how to fit, decode and test."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import pandas as pd
 
-from cnvlib import assoc, hmm, mosaic, qc
+from cnvlib import assoc, blocks, hmm, mosaic, qc
 from cnvlib._core.data import ArrayData
+from cnvlib.assoc.variables import Named
 from cnvlib.errors import InputError, some
-
-Phenotype = str | Sequence[str]
+from cnvlib.hmm.penncnv import PosteriorOnAccess
 
 
 class Decoded(NamedTuple):
@@ -32,16 +32,23 @@ def _decode_cohort(data: ArrayData, model: hmm.Model, haplotypes: bool) -> Decod
     return Decoded(data, *mosaic.resolve(data, calls))
 
 
-def _decode_gwcnv(data: ArrayData, model: hmm.Model, haplotypes: bool) -> Decoded:
-    data, calls = hmm.decode(data, model)
-    return Decoded(hmm.gwcnv_probabilities(qc.judge(data), data.model), calls)
+def _decode_penncnv(data: ArrayData, model: Any, haplotypes: bool) -> Decoded:
+    if data.n_samples >= blocks.SAMPLE_BLOCK or type(model) is not hmm.PennCNVModel:
+        return _decode(data, model, haplotypes)
+    data = PosteriorOnAccess(model).attach(model.prepare(data))
+    return Decoded(qc.judge(data), hmm.call(data, model))
 
 
-def _score_test(data: ArrayData, _: pd.DataFrame, phenotype: Phenotype, **options: Any) -> Any:
+def _decode_gwcnv(data: ArrayData, model: Any, haplotypes: bool) -> Decoded:
+    data = hmm.gwcnv_probabilities(data, model)
+    return Decoded(qc.judge(data), hmm.call(data, model))
+
+
+def _score_test(data: ArrayData, _: pd.DataFrame, phenotype: Named, **options: Any) -> Any:
     return assoc.scan(data, phenotype, **options)
 
 
-def _gwcnv_test(data: ArrayData, _: pd.DataFrame, phenotype: Phenotype, **options: Any) -> Any:
+def _gwcnv_test(data: ArrayData, _: pd.DataFrame, phenotype: Named, **options: Any) -> Any:
     return assoc.scan(data, phenotype, **{"test": "gwcnv"} | options)
 
 
@@ -59,7 +66,8 @@ class Method:
 
     def test_options(self, **options: Any) -> dict[str, Any]:
         """Return the options for `test`, or refuse one that it lacks."""
-        if used := [name for name in self.unsupported if options.get(name) not in (None, [], ())]:
+        given = {name: value for name, value in options.items() if value is not None}
+        if used := [name for name in self.unsupported if len(given.get(name, ()))]:
             raise InputError(
                 f"This method's test takes no {some(used)}: use a method other than {self.name!r}."
             )
@@ -80,6 +88,7 @@ _NAMED = (
     replace(
         _PENNCNV_CALLS,
         name="penncnv",
+        decode=_decode_penncnv,
         test=assoc.fisher,
         unsupported=("covariates", "event", "entry", "condition"),
     ),
