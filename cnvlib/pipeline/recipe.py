@@ -1,6 +1,6 @@
 """`analyze`: the public stages, in order."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from os import PathLike
 from pathlib import Path
 from typing import Any, TypeVar
@@ -11,7 +11,7 @@ from cnvlib._core.chips import each_chip
 from cnvlib._core.data import ArrayData
 from cnvlib._core.fitted import FilePath, Savable
 from cnvlib.assoc import design
-from cnvlib.assoc.terms import listed
+from cnvlib.assoc.variables import Named, attached
 from cnvlib.calibrate.locus import LabelledPool, Pool, label_pool
 from cnvlib.errors import InputError
 from cnvlib.pipeline import archive, methods
@@ -26,8 +26,8 @@ _MEASURED = {term for name in COLUMNS if name != "batch" for term in (name, f"C(
 def analyze(
     data: ArrayData,
     *,
-    phenotype: str | Sequence[str] | None = None,
-    covariates: str | Sequence[str] | None = None,
+    phenotype: Named | None = None,
+    covariates: Named | None = None,
     event: str | None = None,
     method: str | None = None,
     reference: hmm.Model | FilePath | None = None,
@@ -48,7 +48,8 @@ def analyze(
         The signal, as from `cnvlib.io.read_signal`. If `cnvlib.ArrayData.concat` joined it from
         several chips, each chip is called as it would be alone, and all are tested together.
     phenotype, covariates
-        Columns of the sample sheet. For other terms, tests and options, call `Study.associate`.
+        Columns of the sample sheet, or values indexed by sample. For other terms, tests and
+        options, call `Study.associate`.
     event
         The column that says who had the event; `phenotype` is then the time to it, or to censoring.
     method
@@ -106,7 +107,7 @@ def analyze(
 
 def check_test(
     data: ArrayData,
-    phenotype: str | Sequence[str] | None,
+    phenotype: Named | None,
     *,
     method: str | None = None,
     **options: Any,
@@ -124,8 +125,8 @@ def check_test(
     **options
         As for `Study.associate`. Those that name columns are checked.
     """
-    phenotypes = listed(phenotype, "phenotypes")
-    covariates = listed(options.get("covariates"), "covariates")
+    data, phenotypes = attached(data, phenotype, "phenotype")
+    data, covariates = attached(data, options.get("covariates"), "covariate")
     event, entry = options.get("event"), options.get("entry")
     if (covariates or event) and not phenotypes:
         raise InputError("Covariates and events need a phenotype.")
@@ -148,7 +149,7 @@ def _model(reference: hmm.Model | FilePath) -> hmm.Model:
         )
     path = Path(reference).expanduser()
     if path.is_dir():
-        return archive.read(path)["reference"]
+        return archive.read_reference(path)
     is_penncnv = ".hmm" in [suffix.lower() for suffix in path.suffixes] and not is_zipfile(path)
     return io.read_hmm(reference) if is_penncnv else hmm.Model.load(reference)
 

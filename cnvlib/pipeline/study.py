@@ -1,6 +1,6 @@
 """The result of an analysis."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -10,6 +10,7 @@ from cnvlib import qc
 from cnvlib._core import chips, concat, display, tables
 from cnvlib._core.data import ArrayData
 from cnvlib._core.fitted import FilePath
+from cnvlib.assoc.variables import Named
 from cnvlib.errors import InputError, some
 from cnvlib.hmm import Model
 from cnvlib.io.annotations.sample_ids import load_sheet, match_samples
@@ -35,7 +36,7 @@ class Study(display.Described):
     associations
         One row for each marker and term, or None without a phenotype.
     mosaics
-        Mosaic events that would have passed for germline calls; `cnvlib.mosaic.detect` finds all.
+        Mosaic events and aneuploidies, from `cnvlib.mosaic.resolve`; only by the cohort method.
     loci
         The recurrent loci that the cohort model found, on each `chip` if there are several.
     """
@@ -98,9 +99,9 @@ class Study(display.Described):
 
     def associate(
         self,
-        phenotype: str | Sequence[str],
+        phenotype: Named,
         *,
-        covariates: str | Sequence[str] | None = None,
+        covariates: Named | None = None,
         samples: FilePath | pd.DataFrame | None = None,
         **options: Any,
     ) -> "Study":
@@ -109,7 +110,7 @@ class Study(display.Described):
         Parameters
         ----------
         phenotype, covariates
-            Columns of the sample sheet.
+            Columns of the sample sheet, or values indexed by sample.
         samples
             A sheet with further columns; see `with_samples`.
         **options

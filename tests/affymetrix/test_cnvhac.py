@@ -4,7 +4,7 @@ import pytest
 import support
 from scipy.stats import norm
 
-from cnvlib import ArrayData, InputError, evaluate, hmm, hybridization, normalize, qc
+from cnvlib import ArrayData, InputError, analyze, evaluate, hmm, hybridization, normalize, qc
 from cnvlib.calibrate.locus import LocusScaling, fit_loci, scale_loci
 from cnvlib.errors import ConvergenceWarning
 from cnvlib.hmm import cnvhac
@@ -190,3 +190,31 @@ def test_from_cel_files_to_calls(scanned, intensities):
     calls = hmm.call(scale_loci(data, fit_loci(data)), CNVhacModel())
     assert evaluate.matched(scanned.truth.query("n_markers >= 10"), calls).mean() > 0.9
     assert evaluate.matched(calls.query("n_markers >= 10"), scanned.truth).mean() > 0.9
+
+
+@pytest.mark.parametrize(
+    "labelled", [lambda mask: mask, pd.Series.to_xarray], ids=["Series", "DataArray"]
+)
+def test_a_pools_mask_is_matched_by_name(planted, labelled):
+    data, _ = planted
+    mask = pd.Series(np.arange(40) < 15, data.samples.index)
+    found = fit_loci(data, pool=labelled(mask[::-1]))
+    np.testing.assert_array_equal(found.factors, fit_loci(data, pool=mask.to_numpy()).factors)
+
+
+@pytest.mark.parametrize("shifted", ["cases", "controls"])
+def test_the_pool_is_all_samples_so_that_a_plate_does_not_fall_on_the_cases(shifted):
+    male, case = np.zeros(40, bool), np.arange(40) % 2 == 0
+    data = cohort(normal_copies(male), male)
+    amounts = data.values("allele_a").copy()
+    amounts[case == (shifted == "cases"), 500:540] *= 0.72
+    data = data.assign(allele_a=amounts, case=case)
+
+    def gaps(**options):
+        study = analyze(data, method="cnvhac", phenotype="case", **options)
+        level = study.data.values("raw_cn")[:, 500:540].mean(1)
+        return [abs(level[group].mean() - 2) for group in (case, ~case)]
+
+    assert gaps()[0] == pytest.approx(gaps()[1], abs=0.1)
+    cases, controls = gaps(pool=~case)
+    assert controls < 0.05 < 0.5 < cases

@@ -119,6 +119,8 @@ def test_a_hmm_file_is_a_reference(made, tmp_path):
         ({"pool": ["S01"]}, "pool= is for"),
         ({"covariates": "age"}, "need a phenotype"),
         ({"phenotype": "case", "covariates": "age", "method": "penncnv"}, "other than 'penncnv'"),
+        ({"phenotype": "age", "event": "case", "method": "penncnv"}, "takes no 'event'"),
+        ({"phenotype": "age", "event": "died"}, "'died' is not among"),
         ({"phenotype": "height"}, "'height' is not among"),
         ({"phenotype": np.zeros(40)}, "by name"),
         ({"phenotype": ["case", "same"]}, "only one class"),
@@ -184,3 +186,39 @@ def test_a_column_named_like_a_result_is_kept_and_fails_no_one():
     assert study.qc["passed"].all()
     assert (study.data.values("sheet_reason") == "referred").all()
     assert (study.data.values("sheet_missing") == 1).all()
+
+
+def test_a_phenotype_and_covariates_may_be_values_in_any_order(made):
+    study = analyze(made.data, phenotype="case", covariates="age", method="gwcnv")
+    sheet, bare = made.data.samples[::-1], made.data.drop("case", "age")
+    assert_same(
+        analyze(bare, phenotype=sheet["case"], covariates=sheet[["age"]], method="gwcnv"), study
+    )
+
+
+def test_time_to_an_event(made):
+    data = made.data.assign(years=("sample", np.linspace(1, 9, 40)))
+    study = analyze(data, phenotype="years", event="case")
+    expected = cnvlib.assoc.scan(study.data, "years", event="case")
+    pd.testing.assert_frame_equal(study.associations, expected)
+
+
+def test_a_saved_study_is_a_reference(made, tmp_path):
+    study = analyze(made.data, phenotype="case", method="cnvhac")
+    study.save(tmp_path / "study")
+    assert_same(analyze(made.data, phenotype="case", reference=tmp_path / "study"), study)
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_a_reference_holds_nothing_by_person(tmp_path, method):
+    n_samples, files = 13, scans(tmp_path, 13, 1500, rng=1)
+    data = io.read_cel(
+        files.cels, design=io.read_design(files.probe_tabs, markers=files.annotations)
+    )
+    analyze(data, method=method).reference.save(tmp_path / "reference.npz")
+    with np.load(tmp_path / "reference.npz") as saved:
+        assert "Clusters" in str(saved["header"])
+        for name, array in saved.items():
+            assert not {n_samples, n_samples + 1} & set(array.shape), name
+            assert b'"S01' not in array.tobytes()
+        assert "S01" not in str(saved["header"])
