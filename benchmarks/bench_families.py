@@ -89,6 +89,14 @@ def _simulated(options: Options) -> Iterator[Figure]:
     yield Figure("Of those, the right parent", right.mean())
 
 
+def hapmap_pedigree(data: cnvlib.ArrayData) -> pd.DataFrame:
+    """Return the trios among the HapMap scans, by each person's first scan."""
+    people = data.samples.reset_index().drop_duplicates("subject")
+    scan = people.set_index("subject")["sample"]
+    parents = people[["father", "mother"]].apply(lambda names: names.map(scan))
+    return people[["sample"]].join(parents).dropna()
+
+
 def _hapmap(shared: Path) -> Iterator[Figure]:
     data = read_cohort(shared, "hapmap77")
     pairs = family.duplicates(data, subject="subject")
@@ -96,11 +104,7 @@ def _hapmap(shared: Path) -> Iterator[Figure]:
         "HapMap: duplicate pairs found", (pairs["found"] & pairs["expected"]).sum(), at_least=34
     )
     yield Figure("HapMap: false duplicate pairs", (~pairs["expected"]).sum(), at_most=0)
-    people = data.samples.reset_index().drop_duplicates("subject")
-    scan = people.set_index("subject")["sample"]
-    pedigree = (
-        people[["sample"]].join(people[["father", "mother"]].apply(lambda p: p.map(scan))).dropna()
-    )
+    pedigree = hapmap_pedigree(data)
     yield Figure(
         "HapMap: trios that pass", family.check(data, pedigree)["passed"].sum(), at_least=13
     )

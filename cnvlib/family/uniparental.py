@@ -25,7 +25,7 @@ from cnvlib.haplotypes.packing import call_genotypes
 from cnvlib.hmm import engine
 from cnvlib.mosaic import roh
 from cnvlib.mosaic.events import WHOLE
-from cnvlib.mosaic.search import DiploidRange, diploid_ranges, runs
+from cnvlib.mosaic.search import DiploidRange, diploid_ranges, level_markers, runs
 
 KINDS = ["isodisomy", "heterodisomy"]
 MIN_LENGTH = 1_000_000  # shorter runs of errors are deletions, some too faint for LRR to show
@@ -107,7 +107,7 @@ def disomy(
     True
     """
     source, rows = data.source("lrr", "baf"), families(data, pedigree)
-    plan = _Plan(diploid_ranges(data), data.values("polymorphic"), roh.level_markers(data))
+    plan = _Plan(diploid_ranges(data), data.values("polymorphic"), level_markers(data))
     groups = [rows[part] for part in blocks.split(slice(0, len(rows)), blocks.SAMPLE_BLOCK)]
     jobs = [(Tile(np.unique(g[g != ABSENT]), slice(0, data.n_markers)), g) for g in groups]
     options = {"label": "Disomy", "n_threads": n_threads, "cell_bytes": _CELL_BYTES}
@@ -143,7 +143,10 @@ def _find(
         own[~region.diploid[rows[:, 0]], 0] = _UNKNOWN
     trios = [[own[k] for own in genotypes] for k in range(len(rows))]
     tables = np.array(
-        [_log_ratios(np.hstack(t), r == ABSENT) for t, r in zip(trios, rows[:, 1:], strict=True)]
+        [
+            _log_ratios(np.hstack(t)[1:], r == ABSENT)
+            for t, r in zip(trios, rows[:, 1:], strict=True)
+        ]
     )
     each = np.arange(len(rows))[:, None]
     paths = [
@@ -181,15 +184,14 @@ def _genotypes(source: Source, tile: Tile) -> NDArray[np.uint8]:
     return genotypes
 
 
-def _log_ratios(trio: NDArray[np.uint8], absent: Mask) -> Floats:
+def _log_ratios(parents: NDArray[np.uint8], absent: Mask) -> Floats:
     """Return each state's log likelihood ratio, as [child, father, mother, state].
 
-    An `absent` parent's alleles are those of the population. They differ from a homozygous other
-    parent's as often as the child is heterozygous there.
+    An `absent` parent's alleles are those of the population. If a share H of the other parent's
+    SNPs is heterozygous, they differ from that parent's homozygotes with a chance of H / 2(1 - H).
     """
-    child, parents = trio[0], trio[1:]
-    homozygous = (parents % 2 == 0).any(0) & (child != _UNKNOWN)
-    differing = ((homozygous & (child == 1)).sum() + 1) / (homozygous.sum() + 2)
+    homozygotes, heterozygotes = (parents % 2 == 0).sum(), (parents == 1).sum()
+    differing = min((heterozygotes + 1) / (2 * homozygotes + 2), 0.5)
     table = np.zeros((_UNKNOWN + 1,) * 3 + (1 + len(_STATES),), np.float32)
     for pair in np.ndindex(_UNKNOWN + 1, _UNKNOWN + 1):
         if not np.array_equal(np.equal(pair, _UNKNOWN), absent):

@@ -18,7 +18,11 @@ WHOLE = 0.9  # of a chromosome's markers
 # Above these fractions an array cannot tell a mosaic from a change in every cell.
 CONSTITUTIONAL = {"loss": 0.85, "neutral": 0.78, "gain": 0.7}
 _CONSTITUTIONAL_BY_LRR = {"loss": 0.95, "gain": 0.85}
-_USUAL_GAIN_BAF_SHIFT = 0.155  # that of the chips for which those fractions hold
+# A gain is constitutional also if its BAF bands reach this share of those that the model fitted.
+_CONSTITUTIONAL_BANDS = 0.8
+# For `resolve` to list an event that explains no call. In real samples with little calibration,
+# waves gave false events a confidence of up to 23.
+_MIN_UNPROMPTED_CONFIDENCE = 40
 
 
 @each_chip
@@ -133,7 +137,8 @@ def resolve(
     calls : pandas.DataFrame
         The calls that remain.
     events : pandas.DataFrame
-        The columns of `detect`, and `n_calls`: the calls that the event replaces, which may be 0.
+        The columns of `detect`, and `n_calls`: the calls that the event replaces. One that
+        replaces none is listed if its `confidence` is 40 or more.
     """
     tidy, rows, first, stop = locate(data, calls)
     tidy = tidy[["chrom", "start", "end"]].assign(
@@ -144,7 +149,8 @@ def resolve(
     events = events.reset_index(drop=True)
     owner, parts = fragments.sort_out(data, tidy.reset_index(drop=True), events, n_threads)
     events["n_calls"] = np.bincount(owner[owner >= 0], minlength=len(events))
-    return fragments.remaining(data, calls, owner, parts), _public(data, events)
+    listed = (events["n_calls"] > 0) | (events["confidence"] >= _MIN_UNPROMPTED_CONFIDENCE)
+    return fragments.remaining(data, calls, owner, parts), _public(data, events[listed])
 
 
 def _search_all(data: ArrayData, haplotypes: bool, n_threads: int | None) -> pd.DataFrame:
@@ -175,12 +181,9 @@ def _length(events: pd.DataFrame) -> pd.Series:
 
 def _is_mosaic(data: ArrayData, events: pd.DataFrame) -> pd.Series:
     limits = {k: clones.imbalance(clones.KINDS[k], f) for k, f in CONSTITUTIONAL.items()}
-    # Chips differ in how far three copies move BAF, and the cohort model has measured this one.
-    emissions = getattr(data.model, "emissions", None)
-    fitted = getattr(
-        emissions, "gain_baf_shift", getattr(emissions, "third", _USUAL_GAIN_BAF_SHIFT)
-    )
-    limits["gain"] *= min(fitted / _USUAL_GAIN_BAF_SHIFT, 1)
+    if emissions := getattr(data.model, "emissions", None):  # chips differ in their bands
+        fitted = getattr(emissions, "gain_baf_shift", getattr(emissions, "third", np.inf))
+        limits["gain"] = np.minimum(limits["gain"], _CONSTITUTIONAL_BANDS * fitted)
     limit = events["kind"].map(limits).astype(float).fillna(float(limits["gain"]))
     # BAF can understate a change: its bands are compressed on some chips, and random at no copies.
     lowest, highest = (

@@ -11,7 +11,7 @@ from cnvlib import blocks
 from cnvlib._core.chips import each_chip
 from cnvlib._core.data import ArrayData
 from cnvlib._core.robust import median, row_medians
-from cnvlib._core.tiles import Index, Mask, Source, Tile, compact, positions
+from cnvlib._core.tiles import Index, Mask, Source, Tile, positions
 from cnvlib.calls import intervals
 from cnvlib.hmm import engine
 from cnvlib.mosaic import clones, search
@@ -24,7 +24,6 @@ _ERROR = 0.003  # the share of homozygotes that look heterozygous
 _LINKAGE = 0.5  # neighbouring homozygotes are not independent evidence
 _MIN_HETEROZYGOSITY = 0.05
 MIN_LRR = 0.4 * float(clones.lrr_shift(-1, 1))  # under half way, as some chips respond weakly
-_LEVEL_MARKERS = 4096
 _HETEROZYGOUS_WITHIN = 0.35  # of a BAF of 0.5: wide, so that a mosaic is no run
 
 
@@ -67,7 +66,7 @@ def homozygous_runs(
         A row for each run: `sample`, `chrom`, `start`, `end`, `n_markers`, `n_heterozygous` (taken
         for errors) and `lrr`, the run's median less the sample's.
     """
-    markers = data.values("pos"), data.values("polymorphic"), level_markers(data)
+    markers = data.values("pos"), data.values("polymorphic"), search.level_markers(data)
     plan = _Plan(diploid_ranges(data), *markers, min_length, min_markers, max_gap)
     tiles = blocks.by_samples(slice(0, data.n_samples), slice(0, data.n_markers))
     source = data.source("lrr", "baf")
@@ -118,12 +117,6 @@ def homozygosity(
     table = lengths.agg(n_runs="size", length="sum", longest="max")
     table = table.reindex(range(data.n_samples), fill_value=0).set_axis(data.ds.indexes["sample"])
     return table.assign(share=table["length"] / (covered[-1] or np.nan))
-
-
-def level_markers(data: ArrayData) -> Index:
-    """Return markers whose median LRR is that of two copies."""
-    usual = np.flatnonzero(data.autosomal | ~data.autosomal.any())
-    return compact(usual[:: len(usual) // _LEVEL_MARKERS + 1])
 
 
 def lrr_shift(source: Source, row: int, run: slice, region: DiploidRange, level: float) -> float:

@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 
 from cnvlib import blocks
 from cnvlib._core.data import ArrayData
-from cnvlib._core.robust import row_medians
-from cnvlib._core.tiles import Floats, Index, Mask, Source, Tile, floats, positions
+from cnvlib._core.robust import median, row_medians
+from cnvlib._core.tiles import Floats, Index, Mask, Source, Tile, compact, floats, positions
 from cnvlib.calls import intervals
 from cnvlib.genome import PSEUDOAUTOSOMAL
 from cnvlib.hmm import engine
@@ -39,6 +39,8 @@ _MIN_IMBALANCES = MIN_IMBALANCE, 0.7
 _MIN_IMBALANCES_ON_X = 2.0, 1.5  # X is noisier than the autosomes, which give the scale
 _SUPPORT = 2.5  # a shift in LRR supports imbalance if it is so many SDs of a window's mean
 _MAX_WAVES = 0.03  # in a wavier sample, the noise of BAF follows the waves
+_GAIN_BANDS = 0.1, 0.2  # the imbalances that three copies have on any chip
+_LEVEL_MARKERS = 4096
 _MIN_UNCHANGED = 0.2  # the share of windows outside events from which noise can be learned again
 _MAX_GAP = 0.25  # between like events that are joined, as a share of their joint length
 _SAME_IMBALANCE, _SAME_IMBALANCE_SHARE = 0.015, 0.1  # like events differ by less than their sum
@@ -68,6 +70,7 @@ class _Plan:
     ranges: list[DiploidRange]
     polymorphic: Mask
     calibrated: bool
+    level_markers: Index
 
 
 def diploid_ranges(data: ArrayData) -> list[DiploidRange]:
@@ -78,6 +81,12 @@ def diploid_ranges(data: ArrayData) -> list[DiploidRange]:
         for span, ploidy in data.stretches
         if (ploidy == 2).any() and chrom[span.start] != PSEUDOAUTOSOMAL and not paired[span.start]
     ]
+
+
+def level_markers(data: ArrayData) -> Index:
+    """Return markers whose median LRR is that of two copies."""
+    usual = np.flatnonzero(data.autosomal | ~data.autosomal.any())
+    return compact(usual[:: len(usual) // _LEVEL_MARKERS + 1])
 
 
 def switching(n_steps: int, n_states: int, rate: float) -> Floats:
@@ -114,9 +123,11 @@ def search(
     The column `row` is the sample's index, and `first` and `stop` are markers' indices. The
     list holds the samples whose BAF is too noisy to search.
     """
-    plan = _Plan(diploid_ranges(data), data.values("polymorphic"), "lrr_input" in data)
+    plan = _Plan(
+        diploid_ranges(data), data.values("polymorphic"), "lrr_input" in data, level_markers(data)
+    )
     tiles = blocks.by_samples(samples, slice(0, data.n_markers))
-    source = data.source(optional=["lrr", "baf", "phase"])
+    source = data.source(optional=["lrr", "baf", "phase", "lrr_input"])
     parts = list(blocks.run(_search, source, tiles, plan, label="Mosaics", n_threads=n_threads))
     types = dict.fromkeys(("row", "first", "stop"), int) | Measure.__annotations__
     found = pd.DataFrame([row for rows, _ in parts for row in rows], columns=list(types)).astype(
@@ -151,7 +162,7 @@ def _search(source: Source, tile: Tile, plan: _Plan) -> tuple[list[tuple], list[
                 sides, ratios = (values[k] for values in leaning)
                 for slight in _slight(source, rows[k], region.span, sides, ratios, shifts, one):
                     events = _likelier(events, slight)
-            found += events
+            found += [_with_input_lrr(source, event, one, plan) for event in events]
     return [(*event[:-1], *event.measure) for event in found], rows[~usable].tolist()
 
 
@@ -220,6 +231,24 @@ def _likelier(events: list[_Event], slight: _Event) -> list[_Event]:
     if slight.measure.confidence <= sum(rival.measure.confidence for rival in rivals):
         return events
     return [*(event for event in events if not is_rival(event)), slight]
+
+
+def _with_input_lrr(source: Source, event: _Event, usual: Noise, plan: _Plan) -> _Event:
+    """Return a copy-neutral event as a gain, if its bands and the input's LRR are those of one.
+
+    Calibration may take a gain that most samples have for a marker effect, and leave only its BAF.
+    """
+    measure, row = event.measure, slice(event.row, event.row + 1)
+    has_bands = _GAIN_BANDS[0] <= measure.imbalance <= _GAIN_BANDS[1]
+    if not (plan.calibrated and has_bands and measure.kind == "neutral"):
+        return event
+    inside, level = (
+        source.read("lrr_input", Tile(row, markers))[0]
+        for markers in (slice(event.first, event.stop), plan.level_markers)
+    )
+    shifts = np.full(-(-len(inside) // WIDTH), median(inside) - median(level), np.float32)
+    again = clones.classify(measure.imbalance, measure.confidence, shifts, usual)
+    return event._replace(measure=again) if again.kind == "gain" else event
 
 
 def _decode(part: Bins, ratios: Floats, usual: Noise, autosomal: bool) -> NDArray[np.integer]:

@@ -112,6 +112,64 @@ def test_the_default_analysis_reports_a_mosaic_in_place_of_its_calls(plain):
     assert study.calls.query("sample == 'S01' and chrom == '1'")["n_markers"].sum() < 100
 
 
+@pytest.mark.parametrize(
+    ("kind", "fraction", "end"),
+    [("neutral", 0.6, 29e6), ("gain", 0.2, 1e9), ("neutral", 0.15, 1e9), ("loss", 0.2, 15e6)],
+)
+def test_the_default_analysis_lists_events_that_cause_no_calls(plain, kind, fraction, end):
+    planted = events(("S05", kind, fraction), chrom="2", start=0, end=end)
+    found = analyze(simulate.plant_mosaics(plain, planted, rng=1)).mosaics
+    described = found[["sample", "kind", "whole_chromosome"]].to_numpy().tolist()
+    assert described == [["S05", kind, end == 1e9]]
+    assert found["fraction"].item() == pytest.approx(fraction, abs=0.03)
+
+
+def gains(data, samples, bands, lrr):
+    """Plant gains whose BAF bands lie `bands` from the centre, each in a place of its own."""
+    fraction = float(clones.cell_fraction(1, bands))
+    start = 5e6 + 1e6 * np.arange(len(samples))
+    planted = events(*((s, "gain", fraction) for s in samples), start=start, end=start + 3e6)
+    return simulate.plant_mosaics(data, planted, loss_shift=-lrr / np.log2(1 + fraction / 2), rng=1)
+
+
+@pytest.mark.parametrize(("bands", "lrr"), [(0.115, 0.2), (0.105, 0.24)])
+def test_gains_stay_calls_on_a_chip_with_narrow_bands(plain, bands, lrr):
+    carriers = plain.values("sample")[:15]
+    study = analyze(gains(plain, carriers, bands, lrr))
+    assert study.mosaics.empty
+    assert set(study.calls.query("n_markers > 300 and kind == 'gain'")["sample"]) == set(carriers)
+
+
+@pytest.mark.parametrize("copies", [1, 3])
+def test_a_cnv_that_every_sample_has_is_no_mosaic(plain, copies):
+    rows = [(sample, "1", START, START + 3e6, copies) for sample in plain.values("sample")]
+    assert analyze(germline(plain, *rows)).mosaics.empty
+
+
+def test_leans_match_a_slow_twin(backend):
+    rng = np.random.default_rng(0)
+    baf = rng.choice([0, 2, np.nan, *rng.normal(0.5, 0.1, 20)], 75).astype(np.float32)
+    phase, (sums, counts) = rng.integers(-1, 2, 75, np.int8), np.empty((2, 3), np.float32)
+    backend("binning").sum_leans(baf, phase, 32, 0.51, 0.2, sums, counts)
+    x = (baf - 0.51) / 0.2
+    counted = (np.abs(x) < 1) & (phase != 0)
+    scores = np.where(counted, phase * x * (1 - x**2) ** 2, 0)
+    np.testing.assert_allclose(sums, np.add.reduceat(scores, [0, 32, 64]), atol=1e-5)
+    assert counts.tolist() == np.add.reduceat(counted, [0, 32, 64], dtype=int).tolist()
+
+
+def test_homozygosity_is_a_share_of_the_covered_autosomes(plain):
+    data = simulate.plant_mosaics(plain, events(("S02", "neutral", 1)), rng=1)
+    covered = np.ptp(data.values("pos")[data.chromosomes["1"]])
+    covered += sum(np.ptp(data.values("pos")[data.chromosomes[name]]) for name in "23")
+    found = mosaic.homozygosity(data)
+    assert found["n_runs"].tolist() == [0, 1] + [0] * 18
+    assert found["share"]["S02"] == pytest.approx((END - START) / covered, rel=0.02)
+    on_x = mosaic.homozygous_runs(data).assign(chrom="X")
+    assert not mosaic.homozygosity(data, on_x)["share"].any()
+    assert not mosaic.homozygosity(plain.isel(samples=[0]))["share"].any()
+
+
 def test_resolve_leaves_calls_alone_without_baf_or_genome(plain):
     calls = events(("S01", "loss", 1), start=3e6, end=4e6).assign(copy_number=1)
     for data in (plain.drop("baf"), plain.isel(markers=slice(0, 400))):
