@@ -212,7 +212,7 @@ def each_chip(stage: Stage) -> Stage:
     """
 
     @wraps(stage)
-    def run(data: "ArrayData", /, *arguments: Any, **options: Any) -> Any:
+    def run(data: "ArrayData", *arguments: Any, **options: Any) -> Any:
         def on(part: "ArrayData", chip: str | None) -> Any:
             given = [_argument(value, data, part, chip) for value in arguments]
             named = {key: _argument(value, data, part, chip) for key, value in options.items()}
