@@ -5,10 +5,12 @@ with its defaults, which only parses. Both use one thread, on simulated files in
 Memory is the peak of a new process that reads one Final Report, less the arrays that it returns.
 Growth compares that report with one a tenth of its size.
 
-In a VCF the bare parser leaves each sample's field as text. Converting its numbers alone takes as
-long as that parser does in all, so the ratio falls short there.
+A VCF and a BCF are also set beside ``bcftools query``, which prints the same fields to the null
+device. Both are bgzipped, and have a genotype too.
 """
 
+import os
+import shutil
 import time
 from collections.abc import Iterator
 from functools import partial
@@ -21,7 +23,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.csv as arrow_csv
 
-from benchmarks.harness import Figure, Options, in_new_process, seconds
+from benchmarks.harness import Figure, Options, command, in_new_process, seconds
 from cnvlib import io
 
 _REPORT_HEADER = (
@@ -29,8 +31,13 @@ _REPORT_HEADER = (
     "B Allele Freq\tLog R Ratio\n"
 )
 _VCF_HEADER = (
-    "##fileformat=VCFv4.2\n##FORMAT=<ID=BAF,Number=1,Type=Float>\n"
-    "##FORMAT=<ID=LRR,Number=1,Type=Float>\n#CHROM\tPOS\tID\tREF\tALT\tQUAL\tFILTER\tINFO\tFORMAT\t"
+    "##fileformat=VCFv4.2\n"
+    + "".join(f"##contig=<ID={number}>\n" for number in range(1, 23))
+    + "".join(
+        f'##FORMAT=<ID={tag},Number=1,Type={kind},Description="">\n'
+        for tag, kind in (("GT", "String"), ("BAF", "Float"), ("LRR", "Float"))
+    )
+    + "#CHROM\tPOS\tID\tREF\tALT\tQUAL\tFILTER\tINFO\tFORMAT\t"
 )
 
 
@@ -48,6 +55,8 @@ def run(options: Options) -> Iterator[Figure]:
     pfb = folder / "chip.pfb"
     ours, bare = seconds(partial(io.read_markers, pfb)), seconds(partial(_parse, [pfb], "\t", 0))
     yield Figure("PFB: speed against the bare parser", bare / ours, "times", at_least=0.5)
+    for count in (1, n_samples):
+        yield from _against_bcftools(folder, sites, count, rng)
     yield from _large_report(folder, _sites(options.size(700_000, 1_000), rng), rng, options)
 
 
@@ -118,12 +127,31 @@ def _layouts(
     )
     matrix = _save(folder / "l2r.txt", [], list(lrr), " ")
     yield "UK Biobank matrix", [matrix], pfb | {"samples": pd.DataFrame({"sample": ids})}, (" ", 0)
-    calls = _text(["0/1", baf[0], lrr[0]], ":").decode().split()
-    fixed = [place[1], place[2], place[0], "A", "G", ".", "PASS", ".", "GT:BAF:LRR"]
-    vcf = _save(
-        folder / "signal.vcf", [_VCF_HEADER + ids[0], *ids[1:]], fixed + [calls] * n_samples
-    )
-    yield "VCF", [vcf], {}, ("\t", 3)
+    yield "VCF", [_vcf(folder, sites, n_samples, rng)], {}, ("\t", _VCF_HEADER.count("\n"))
+
+
+def _vcf(folder: Path, sites: pd.DataFrame, n_samples: int, rng: np.random.Generator) -> Path:
+    name, chrom, pos = (column for _, column in sites.sort_values(["Chr", "Position"]).items())
+    baf, lrr = rng.random(len(sites)).round(4), rng.normal(0, 0.2, len(sites)).round(4)
+    calls = pa.array(_text(["0/1", baf, lrr], ":").decode().split())
+    fixed = [chrom, pos, name, "A", "G", ".", "PASS", ".", "GT:BAF:LRR"]
+    header = _VCF_HEADER + "\t".join(f"s{k}" for k in range(n_samples))
+    return _save(folder / "signal.vcf", [header], fixed + [calls] * n_samples)
+
+
+def _against_bcftools(
+    folder: Path, sites: pd.DataFrame, n_samples: int, rng: np.random.Generator
+) -> Iterator[Figure]:
+    if not shutil.which("bcftools"):
+        return
+    plain, fields = _vcf(folder, sites, n_samples, rng), r"%ID\t%CHROM\t%POS[\t%LRR\t%BAF]\n"
+    for kind, form, path in (("VCF", "-Oz1", "packed.vcf.gz"), ("BCF", "-Ob1", "packed.bcf")):
+        command("bcftools", "view", form, "-o", folder / path, plain)
+        query = "bcftools", "query", "-f", fields, "-o", os.devnull, folder / path
+        peer = seconds(partial(command, *query), 2)
+        ours = seconds(partial(io.read_signal, folder / path, n_threads=1), 2)
+        name = f"{kind} of {n_samples}: speed against ``bcftools query``"
+        yield Figure(name, peer / ours, "times", at_least=1)
 
 
 def _parse(paths: list[Path], separator: str, skip: int) -> None:

@@ -1,4 +1,4 @@
-"""Allele frequencies from a cohort's BAF."""
+"""What a cohort's BAF tells: allele frequencies, and whether it is a BAF at all."""
 
 from collections.abc import Iterable
 
@@ -7,7 +7,10 @@ import numpy as np
 from cnvlib import blocks
 from cnvlib._core.chips import each_chip
 from cnvlib._core.data import ArrayData
-from cnvlib._core.tiles import Floats, Source, Tile
+from cnvlib._core.tiles import Floats, Mask, Source, Tile
+
+_BAND = 0.1  # the half-width of a band of homozygotes
+_MIN_AT_ONE, _STRAYS = 0.05, 0.02  # shares of the markers
 
 
 @each_chip
@@ -45,6 +48,17 @@ def mean_baf(parts: Iterable[Floats]) -> Floats:
         count = count + seen.sum(0, dtype=np.int32)
         total = total + np.where(seen, baf, 0).sum(0, dtype=np.float64)
     return np.where(count > 0, (total / np.maximum(count, 1)).clip(0), 0.5).astype(np.float32)
+
+
+def looks_swapped(lrr: Floats, baf: Floats) -> Mask:
+    """Tell, along the last axis, whether the LRR has the shape of a BAF, and the BAF has not.
+
+    A BAF stays within 0 and 1, and has a band of homozygotes at 1.
+    """
+    n = np.isfinite(lrr).sum(-1)
+    at_one, outside = (np.abs(lrr - 1) < _BAND).sum(-1), (np.abs(lrr - 0.5) > 0.5 + _BAND).sum(-1)
+    banded = (at_one >= np.maximum(_MIN_AT_ONE * n, 3)) & (outside <= _STRAYS * n)
+    return banded & ((baf > 1 - _BAND).sum(-1) <= _STRAYS * n)
 
 
 def _mean_baf(source: Source, tile: Tile) -> Floats:

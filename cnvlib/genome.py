@@ -144,8 +144,8 @@ def settle(
     """
     declared = declared or {}
     stated = _agreed_species(
-        _known_species(species) or _species_of_build(build),
-        name_species(declared.get("species")) or _species_of_build(declared.get("build")),
+        _known_species(species) or _animal(build),
+        _animal(declared.get("species")) or _animal(declared.get("build")),
     )
     chrom, paired, species = _coded(labels, stated, np.asarray(pos), codes=True)
     ours, theirs = name_build(build, species), name_build(declared.get("build"), species)
@@ -256,15 +256,17 @@ def _known_species(species: str | None) -> str | None:
     return name_species(species)
 
 
-def _species_of_build(build: str | None) -> str | None:
-    """Return the animal that an assembly's name implies. A bare 38 may be human or mouse."""
-    species = name_species(build)
+def _animal(text: str | None) -> str | None:
+    """Return the species that a file's word or an assembly's name implies, unless it is human.
+
+    A design template's "Homo sapiens" may be left in an animal's manifest, so it proves nothing.
+    """
+    species = name_species(text)
     return None if species == "human" else species
 
 
 def _agreed_species(given: str | None, declared: str | None) -> str | None:
-    # "Homo sapiens" is the default of Illumina's design software, and stands in animals' manifests.
-    if declared in (None, "human"):
+    if declared is None:
         return given
     if given not in (None, "other", declared) and declared != "other":
         raise InputError(

@@ -129,6 +129,9 @@ def marker_columns(markers: pd.DataFrame, species: str | None, build: str | None
     columns = Columns({"chrom": chrom} | others, index, found.species, found.build)
     if "polymorphic" not in columns:
         columns["polymorphic"] = ~named_intensity_only(names)
+    for name in [name for name in columns if heading_key(name) == "intensityonly"]:
+        flags = pd.to_numeric(pd.Series(columns.pop(name)), errors="coerce")
+        columns["polymorphic"] = columns["polymorphic"].astype(bool) & (flags != 1).to_numpy()
     if "pfb" in columns:
         pfb = pd.to_numeric(frame["pfb"], errors="coerce").to_numpy(float, na_value=np.nan)
         if (bad := np.isnan(pfb) & frame["pfb"].notna().to_numpy()).any():

@@ -17,7 +17,7 @@ from cnvlib._core.robust import (
     row_medians,
 )
 from cnvlib._core.tiles import Doubles, Floats, Mask, Source, Tile
-from cnvlib.alleles import mean_baf
+from cnvlib.alleles import looks_swapped, mean_baf
 
 LRR_BOUNDS = (-2, 2)
 HETEROZYGOUS = (0.25, 0.75)
@@ -35,6 +35,7 @@ _N_PARTS, _MAX_SNPS_IN_PART = 5, 800
 _MIN_SAMPLES_FOR_PFB, _MAX_SAMPLES_FOR_PFB = 5, 96
 _MIN_PFB_VARIANCE = 0.01  # among homozygotes; less means that the PFB is the sample's own BAF
 _MIN_SHARE_OF_HETEROZYGOTES = 0.6  # of the expected; mixing DNA never lowers it
+_MARKERS_FOR_SWAP = 500
 # An animal's pseudoautosomal region is at one end of X, and up to a tenth of it.
 _X_END_SHARE = 0.15
 
@@ -155,7 +156,8 @@ def measure_tile(source: Source, tile: Tile, where: Scope) -> dict[str, NDArray[
         # Against the chromosomes before them, as a long X would drag down the median of all.
         others = as_ranges([0, suspects[0, 0]] if len(suspects) else [])
         found["suspect_lrr"] = medians(lrr, suspects) - _only(medians(lrr, others))[:, None]
-        return found
+        step = lrr.shape[1] // _MARKERS_FOR_SWAP + 1
+        return found | {"swapped": looks_swapped(lrr[:, ::step], baf[:, ::step])}
 
 
 def _lrr_metrics(lrr: Floats, where: Scope, whole: Ranges) -> dict[str, Doubles]:

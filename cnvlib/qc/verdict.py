@@ -6,6 +6,7 @@ import pandas as pd
 from cnvlib import blocks, genome
 from cnvlib._core.chips import each_chip
 from cnvlib._core.data import ArrayData
+from cnvlib.errors import InputError
 from cnvlib.qc import metrics, sex
 
 MAX_NOISE = 0.30
@@ -70,6 +71,11 @@ def measure(data: ArrayData, *, n_threads: int | None = None) -> ArrayData:
     )
     columns = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
     split, flat_baf = columns.pop("split"), columns.pop("flat_baf")
+    if (swapped := columns.pop("swapped")).all():
+        raise InputError(
+            "The LRR lies in bands from 0 to 1, and the BAF does not: the two are swapped, or the "
+            "BAF was read as LRR."
+        )
     levels, shares = columns.pop("suspect_lrr"), columns.pop("suspect_heterozygosity")
     reported = (
         data.values("sex_reported") if "sex_reported" in data else data.values("sex", default=None)
@@ -102,6 +108,7 @@ def measure(data: ArrayData, *, n_threads: int | None = None) -> ArrayData:
         "scattered BAF": drifted & ~mixed,
         "missing values": columns["missing"] > MAX_MISSING,
         "no signal": flat,
+        "LRR and BAF swapped": swapped,
     }
     # An earlier analysis's verdict on noise must not keep a sample out of this one's fit.
     faults |= dict.fromkeys(("noisy", "wavy"), np.zeros(data.n_samples, bool))

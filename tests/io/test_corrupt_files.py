@@ -9,6 +9,7 @@ import textwrap
 import numpy as np
 import pandas as pd
 import pytest
+from support import run
 
 from cnvlib import InputError, io
 from cnvlib.io._text import lines
@@ -134,16 +135,10 @@ def test_a_vcf_value_that_is_no_number(tmp_path):
         io.read_signal(tmp_path / "signal.vcf")
 
 
-def test_a_damaged_bcf(tmp_path):
-    from cyvcf2 import VCF as Reader
-    from cyvcf2 import Writer
-
+@pytest.mark.parametrize("form", ["-Ob", "-Ou"])
+def test_a_damaged_bcf(tmp_path, form):
     (tmp_path / "a.vcf").write_text(VCF)
-    records = Reader(str(tmp_path / "a.vcf"))
-    writer = Writer(str(tmp_path / "a.bcf"), records, "wb")
-    for record in records:
-        writer.write_record(record)
-    writer.close()
+    run("bcftools", "view", form, "--no-version", "-o", tmp_path / "a.bcf", tmp_path / "a.vcf")
     text, binary = io.read_signal(tmp_path / "a.vcf"), io.read_signal(tmp_path / "a.bcf")
     assert binary.drop("file").ds.equals(text.drop("file").ds)
     fuzz(io.read_signal, tmp_path / "b.bcf", (tmp_path / "a.bcf").read_bytes())

@@ -85,6 +85,11 @@ def test_vcf_and_bcf(formats, tmp_path, name, failed):
         if r[6] in (".", "PASS")
     }
     expected = pd.DataFrame(live).T[["POS", "LRR", "BAF"]].replace(".", "nan").astype(float)
+    if name == "illumina.vcf":  # its BAF is of ALT
+        turned = [r[2] for r in records if r[3] in ("C", "G") and r[4] in ("A", "T")]
+        expected.loc[turned, "BAF"] = 1 - expected.loc[turned, "BAF"].astype(np.float32).astype(
+            float
+        )
     run("bcftools", "view", "-Ob", "-o", tmp_path / "same.bcf", formats / name)
     for path in (formats / name, tmp_path / "same.bcf"):
         data = io.read_signal(path)

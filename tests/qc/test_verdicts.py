@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from support import rebuilt
 
-from cnvlib import analyze, qc, simulate
+from cnvlib import InputError, analyze, qc, simulate
 
 
 @pytest.fixture(scope="module")
@@ -112,3 +112,80 @@ def test_calls_are_counted_by_sample(data):
     calls = pd.DataFrame({"sample": ["S02", "S02", "S03"], "kind": ["loss", "gain", "loss"]})
     counts = qc.table(qc.measure(data), calls)[["n_calls", "n_losses", "n_gains"]]
     assert counts[:3].to_numpy().tolist() == [[0, 0, 0], [2, 1, 1], [1, 1, 0]]
+
+
+@pytest.mark.parametrize(("share", "passed"), [(0.02, True), (0.1, False), (0.2, False)])
+@pytest.mark.parametrize("without", [(), ("pfb",)], ids=str)
+def test_a_small_share_of_foreign_dna_is_measured(data, share, passed, without):
+    baf = data.values("baf").copy()
+    baf[0] += share * (baf[10] - baf[0])
+    found = qc.table(qc.measure(data.assign(baf=baf).drop(*without)))
+    assert found["contamination"].iloc[0] == pytest.approx(share, abs=0.02)
+    assert list(found["passed"]) == [passed] + [True] * 29
+
+
+def test_a_mosaic_of_the_only_autosome_is_not_foreign_dna(data):
+    baf = data.values("baf").copy()
+    split = np.random.default_rng(0).choice([-0.4, 0.4], data.n_markers)
+    baf[0] += np.where((np.abs(baf[0] - 0.5) < 0.2) & data.autosomal, split, 0)
+    assert qc.measure(data.assign(baf=baf)).values("contamination")[0] < 0.02
+
+
+@pytest.mark.parametrize("names", [("lrr", "baf"), ("lrr",), ("baf",)], ids=str)
+def test_constant_signal_fails(data, names):
+    signal = {name: data.values(name).copy() for name in names}
+    for values in signal.values():
+        values[0] = 0
+    found = qc.table(qc.measure(data.assign(**signal).drop("sex")))
+    assert list(found["reason"]) == ["no signal"] + [""] * 29
+    assert found.iloc[0][["sex", "karyotype"]].isna().all()
+
+
+@pytest.mark.parametrize("n_inbred", [3, 99])
+@pytest.mark.parametrize("with_males", [True, False])
+def test_a_homozygous_x_of_two_copies_is_a_females(data, n_inbred, with_males):
+    females, x = of_sex(data, "female"), data.chromosomes["X"]
+    baf = data.values("baf").copy()
+    baf[females[:n_inbred], x] = baf[females[:n_inbred], x].round()
+    part = data.assign(baf=baf).isel(
+        samples=slice(None) if with_males else females, markers=data.values("chrom") != "Y"
+    )
+    assert list(qc.measure(part.drop("sex")).values("sex")) == list(part.values("sex"))
+
+
+def test_males_on_clusters_of_their_own_keep_the_sheets_sex(data):
+    males, x = of_sex(data, "male"), data.chromosomes["X"]
+    lrr = data.values("lrr").copy()
+    lrr[males, x] -= np.median(lrr[males, x])
+    found = qc.measure(data.assign(lrr=lrr).isel(markers=data.values("chrom") != "Y"))
+    assert not found.values("sex_mismatch").any()
+
+
+@pytest.mark.parametrize(("number", "species"), [("30", "cattle"), ("19", "pig")])
+def test_an_animals_numbered_x_is_refused_with_the_remedy(data, number, species):
+    part = data.isel(markers=data.values("chrom") != "Y").drop("sex")
+    markers = part.markers.replace({"chrom": {"X": number}})
+    with pytest.raises(InputError, match=f"species='{species}'"):
+        qc.measure(rebuilt(part, markers=markers))
+    found = qc.measure(rebuilt(part, markers=markers, species=species))
+    assert list(found.values("sex")) == list(data.values("sex"))
+
+
+def test_one_patients_monosomy_is_no_x(data):
+    part = data.isel(markers=data.values("chrom") != "Y")
+    part = part.isel(samples=[of_sex(data, "male")[0], *of_sex(data, "female")[:4]]).drop("sex")
+    markers = part.markers.replace({"chrom": {"X": "20"}})
+    assert qc.measure(rebuilt(part, markers=markers)).values("passed").all()
+
+
+@pytest.mark.parametrize("tip", [slice(0, 50), slice(-50, None)], ids=str)
+@pytest.mark.parametrize("without", [(), ("baf",), ("females",)], ids=str)
+def test_an_animals_pseudoautosomal_region_is_found(data, tip, without):
+    males, paired = of_sex(data, "male"), np.flatnonzero(data.values("chrom") == "X")[tip]
+    span = slice(paired[0], paired[-1] + 1)
+    herd = grafted(data, males, np.resize(of_sex(data, "female"), len(males)), span)
+    herd = rebuilt(herd, species="cattle").drop(*without)
+    found = qc.measure(herd.isel(samples=males) if "females" in without else herd)
+    assert np.flatnonzero(found.values("pseudoautosomal")).tolist() == paired.tolist()
+    assert not found.values("sex_mismatch").any()
+    assert not qc.measure(rebuilt(data, species="cattle")).values("pseudoautosomal").any()

@@ -35,6 +35,8 @@ MARKER = (
     "snpname",
     "probesetid",
     "probesetname",
+    "probeset",
+    "idref",
     "markername",
     "marker",
     "markerid",
@@ -46,7 +48,16 @@ MARKER = (
     "id",
 )
 CHROM = ("chr", "chrom", "chromosome", "chrid", "seqnames")
-POSITION = ("position", "pos", "physicalposition", "mapinfo", "bp", "chromosomestart", "start")
+POSITION = (
+    "position",
+    "pos",
+    "physicalposition",
+    "chromosomalposition",
+    "mapinfo",
+    "bp",
+    "chromosomestart",
+    "start",
+)
 INTENSITY_ONLY = ("intensityonly",)
 SAMPLE = ("sampleid", "sample", "iid", "samplename", "sampleindex")
 key = tables.heading_key

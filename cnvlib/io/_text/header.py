@@ -24,6 +24,7 @@ MAX_COLUMNS = 2_000_000
 _SEPARATORS = "\t,;| "
 _SAMPLED_ROWS = 20
 _PHRASES = re.compile(r"(?i)log r ratio|b allele freq|snp name|sample (id|name)|probe set id")
+_NUMBERED = re.compile(r"(^#\s*)?\[\d+\]")  # as bcftools query heads its columns
 Test = Callable[[list[str]], bool]
 
 
@@ -99,6 +100,8 @@ def _recognise(
     """Return the separator, the fields and whether they are a header, if a table starts here."""
     if line.startswith(("##", "#%")):
         return None
+    if _NUMBERED.match(line):
+        line = _NUMBERED.sub("", line)
     for separator in _SEPARATORS:
         if separator not in line and separator != " ":
             continue

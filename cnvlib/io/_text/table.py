@@ -25,6 +25,7 @@ from cnvlib.io._text.fields import (
     INTEGER,
     LABEL,
     MISSING,
+    SAMPLE,
     TEXT,
     first_non_number,
     key,
@@ -228,11 +229,19 @@ class Table:
             for fields in reader:
                 if reader.line_num > line + 1 and not spanning:
                     raise csv.Error("a quote is not closed")
-                if "".join(fields).strip() and not fields[0].startswith("#"):
+                if "".join(fields).strip() and not self._is_comment(fields):
                     yield line, self._fitted(fields)
                 line = reader.line_num
         except csv.Error as error:
             raise self.refuse(offset, line, f"{error}.") from None
+
+    def _is_comment(self, fields: list[str]) -> bool:
+        """A whole row that starts with a sample's id, such as "#1", is none."""
+        if not fields[0].startswith("#"):
+            return False
+        by_sample = bool(self.header) and self.keys[0] in (*SAMPLE, "id", "fid")
+        whole = len(fields) == self.width and (self.width == 1 or any(fields[1:]))
+        return not (by_sample and whole and re.fullmatch(r"#\S+", fields[0]))
 
     def _fitted(self, fields: list[str]) -> list[str]:
         needed = len(self.header) or self.width

@@ -13,7 +13,7 @@ from cnvlib._core import tables
 from cnvlib._core.fitted import FilePath
 from cnvlib.errors import InputError, LeftOutWarning, some
 from cnvlib.io._text.fields import key
-from cnvlib.io.annotations.sheets import read_samples
+from cnvlib.io.annotations.sheets import read_samples, with_our_headings
 from cnvlib.io.signal.blocks import stem
 
 # Pairs of columns, as `key` spells them, that make an id when joined by an underscore.
@@ -37,8 +37,25 @@ class Sheet(NamedTuple):
 def load_sheet(samples: FilePath | pd.DataFrame | None) -> Sheet | None:
     """Return the sheet that a user passed as `samples`, if any."""
     if isinstance(samples, pd.DataFrame):
-        return Sheet(samples, "the table")
+        return Sheet(with_our_headings(samples), "the table")
     return None if samples is None else Sheet(read_samples(samples), str(samples))
+
+
+def without_withdrawn(given: Sheet | None) -> tuple[Sheet | None, list[str]]:
+    """Return a sheet without the participants who have withdrawn, and their ids.
+
+    UK Biobank keeps their rows and columns, with negative ids or "redacted" as the batch.
+    """
+    if given is None:
+        return None, []
+    sheet = tables.with_names(given.table, "sample", "sample")
+    ids = sheet["sample"]
+    gone = ids.str.fullmatch(r"-\d+") & ids.str.fullmatch(r"-?\d+").all()
+    if "batch" in sheet:
+        gone |= sheet["batch"].astype(str).str.fullmatch(r"(?i)redacted\d*", na=False)
+    if gone.all():
+        raise InputError(f"{given.label}: every participant is marked as withdrawn.")
+    return Sheet(sheet[~gone], given.label), ids[gone].tolist()
 
 
 def match_samples(found: pd.DataFrame, given: Sheet | None) -> tuple[pd.DataFrame, Counter[str]]:
@@ -128,6 +145,7 @@ def _our_ids(found: pd.DataFrame) -> Iterator[pd.Series]:
     yield found["file"].map(stem)
     if "sample_name" in found:
         yield found["sample_name"]
+    yield _chip_places(found)
 
 
 def _id_parts(table: pd.DataFrame) -> dict[str, pd.Series]:

@@ -46,6 +46,7 @@ _KNOWN = {
     "mother": ("mother", "mat", "motherid", "maternalid", "dam", "mum", "mom"),
 }
 _TEXT_KEYS = {*_ID, *_FILE, "sentrixbarcodea", "sentrixbarcode", "sentrixid", "barcode"}
+_PARENTS = {"parent1", "parent2"}
 _FAM = ["FID", "IID", "father", "mother", "sex"]
 _FAM_ROW = re.compile(r"(?i)([^\t]+\t){4}([012MF]|-9|NA)\t([-\d.,e]+|NA|case|control)")
 _ANY_FAM_ROW = re.compile(r"([^\t]+\t){5}[^\t]+")
@@ -81,8 +82,8 @@ def read_samples(path: FilePath, *, coding: str | None = None) -> pd.DataFrame:
     for name in sheet:
         place = f"{path}, column {name!r}"
         if name == "sex":
-            sheet[name] = _sexes(sheet[name], place)
-        elif name not in _KNOWN and key(name) not in _TEXT_KEYS:
+            sheet[name] = _sexes(sheet[name], place, kind)
+        elif name not in _KNOWN and key(name) not in _TEXT_KEYS | _PARENTS:
             column = typed(sheet[name], place)
             if kind != "table" and column.dtype.kind in "fi":
                 column = column.where(column != -9)
@@ -95,6 +96,11 @@ def read_samples(path: FilePath, *, coding: str | None = None) -> pd.DataFrame:
 def read_pedigree(path: FilePath) -> pd.DataFrame:
     """Read `sample`, `father` and `mother` from a ``.fam`` or a table; unknown ones are missing."""
     sheet, _ = _text_cells(Path(path).expanduser())
+    if "father" not in sheet and {*map(key, sheet)} >= _PARENTS:
+        raise InputError(
+            f"{path}: Parent1 and Parent2 cannot be told apart, as the sheet does not give each "
+            "couple two different sexes. Add the sexes, or head the columns 'father' and 'mother'."
+        )
     if lacking := [name for name in ("father", "mother") if name not in sheet]:
         raise InputError(f"{path}: there is no column {some(lacking)}; found {some(sheet, 12)}.")
     return sheet[["sample", "father", "mother"]]
@@ -122,9 +128,23 @@ def _text_cells(path: Path) -> tuple[pd.DataFrame, str]:
         raise InputError(f"{path}: the sample {some(ids[ids.duplicated()].unique())} occurs twice.")
     sheet = sheet.mask(sheet.isin({*fields.MISSING, "NaN", "nan"} - {"None"})).assign(sample=ids)
     parents = [name for name in ("father", "mother") if name in sheet]
-    return sheet.assign(
-        **{name: sheet[name].mask(is_nobody(sheet[name])) for name in parents}
-    ), kind
+    sheet = sheet.assign(**{name: sheet[name].mask(is_nobody(sheet[name])) for name in parents})
+    return (sheet if parents else _with_parents(sheet, path)), kind
+
+
+def _with_parents(sheet: pd.DataFrame, path: Path) -> pd.DataFrame:
+    """Add `father` and `mother` from Illumina's Parent1 and Parent2, if their sexes tell."""
+    columns = [sheet[name].mask(is_nobody(sheet[name])) for name in sheet if key(name) in _PARENTS]
+    if len(columns) != 2 or "sex" not in sheet or all(c.isna().all() for c in columns):
+        return sheet
+    sexes = _sexes(sheet["sex"], f"{path}, column 'sex'", "table").set_axis(sheet["sample"])
+    first, second = columns
+    one, other = first.map(sexes), second.map(sexes)
+    in_order = (one == "male") | (other == "female")
+    reversed_ = (one == "female") | (other == "male")
+    if ((in_order == reversed_) & (first.notna() | second.notna())).any():
+        return sheet
+    return sheet.assign(father=first.where(in_order, second), mother=second.where(in_order, first))
 
 
 def _delimited(path: Path) -> tuple[list[str], pd.DataFrame, str]:
@@ -143,7 +163,9 @@ def _delimited(path: Path) -> tuple[list[str], pd.DataFrame, str]:
         table = replace(table, ragged=table.separator != " ")
     elif row is not _PHENOTYPE_ROW:
         # UK Biobank keeps the batch where the phenotype would be.
-        batched = any(fields[-1].startswith(("Batch_", "UKBiLEVE")) for fields in table.rows)
+        batched = any(
+            fields[-1].startswith(("Batch_", "UKBiLEVE", "redacted")) for fields in table.rows
+        )
         header, kind = [*_FAM, "batch" if batched else "phenotype"], "fam"
     else:
         others = (f"phenotype{k}" for k in range(2, table.width - 1))
@@ -166,22 +188,40 @@ def _workbook(path: Path) -> tuple[list[str], pd.DataFrame]:
     raise InputError(f"{path}: expected {_EXPECTED}, on the first sheet.")
 
 
-def _headed(cells: pd.DataFrame, header: list[str], path: Path) -> pd.DataFrame:
+def with_our_headings(sheet: pd.DataFrame) -> pd.DataFrame:
+    """Return a user's table with headings such as IID and SEX in our words, if it needs that."""
+    if "sample" in (*sheet.columns, sheet.index.name):
+        return sheet
+    if key(str(sheet.index.name)) in _ID:
+        sheet = sheet.reset_index()
+    return sheet.set_axis(_our_headings(list(map(str, sheet.columns))), axis=1)
+
+
+def _our_headings(header: list[str]) -> list[str]:
     names, keys = list(header), list(map(key, header))
     for name, spellings in _KNOWN.items():
         free = [keys.index(k) for k in spellings if k in keys and names[keys.index(k)] != "sample"]
         if free and name not in names:
-            names[free[0]] = name
-    used = [bool(name) or (cells.iloc[:, k] != "").any() for k, name in enumerate(names)]
-    sheet = cells.set_axis([name or f"column{k + 1}" for k, name in enumerate(names)], axis=1)
-    if (twice := sheet.columns.duplicated()).any():
-        raise InputError(f"{path}: the column {some(sheet.columns[twice])} occurs twice.")
-    sheet = sheet.loc[:, used]
-    return sheet[["sample", *sheet.columns.drop("sample")]]
+            names = [name if heading == header[free[0]] else heading for heading in names]
+    return names
 
 
-def _sexes(column: pd.Series, place: str) -> pd.Series:
+def _headed(cells: pd.DataFrame, header: list[str], path: Path) -> pd.DataFrame:
+    """Name the columns. One that occurs twice, as in Illumina's template, must not disagree."""
+    columns: dict[str, pd.Series] = {}
+    for number, name in enumerate(_our_headings(header)):
+        column = cells.iloc[:, number]
+        if not name and (column == "").all():
+            continue
+        first = columns.setdefault(name or f"column{number + 1}", column)
+        if ((first != column) & (first != "") & (column != "")).any():
+            raise InputError(f"{path}: the column {name!r} occurs twice, with different values.")
+        columns[name or f"column{number + 1}"] = first.where(first != "", column)
+    return pd.DataFrame({"sample": columns["sample"]} | columns)
+
+
+def _sexes(column: pd.Series, place: str, kind: str) -> pd.Series:
     try:
-        return pd.Series(genome.name_sexes(column), dtype=object)
+        return pd.Series(genome.name_sexes(column, plink=kind == "fam"), dtype=object)
     except InputError as error:
         raise InputError(f"{place}: {error}") from None

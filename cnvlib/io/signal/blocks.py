@@ -23,6 +23,7 @@ class Annotations:
     samples: pd.DataFrame | None = None
     marker_files: tuple[Path, ...] = ()
     clusters: Path | None = None
+    n_threads: int | None = None
 
 
 @dataclass(frozen=True)
@@ -65,10 +66,11 @@ class UnusableArrayError(InputError):
 
 
 def chosen_variables(found: set[str]) -> list[str]:
-    """Return the variables to read of those `found`: LRR and BAF, or else both intensities."""
+    """Return the variables to read of those `found`: LRR and BAF, or else the two intensities."""
     if "lrr" in found:
         return [name for name in ("lrr", "baf") if name in found]
-    return ["allele_a", "allele_b"] if {"allele_a", "allele_b"} <= found else []
+    pairs = (["allele_a", "allele_b"], ["r", "theta"])
+    return next((pair for pair in pairs if found.issuperset(pair)), [])
 
 
 def stem(path: Path | str) -> str:

@@ -7,9 +7,9 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from cnvlib.errors import CnvlibWarning, InputError, LeftOutWarning, some
-from cnvlib.io._text.table import Table
 from cnvlib.io.signal.blocks import Reader
 from cnvlib.io.signal.gather import Census, Cohort
+from cnvlib.io.signal.text import TableReader
 
 MAX_CELLS_PER_VALUE = 100
 
@@ -39,6 +39,8 @@ def check(cohort: Cohort, census: Mapping[str, Census], readers: Sequence[Reader
         raise InputError(f"{cohort.files[0]}: there is no Log R Ratio, here or in the other files.")
     for counted in census.values():
         _refuse_repeated_samples(cohort, counted)
+    if "lrr" in census:
+        _warn_of_unused_columns(cohort, census.get("baf"), readers)
     short = np.flatnonzero(main.distinct < main.seen.sum())
     _check_endings(cohort, short, readers)
     if len(short):
@@ -50,6 +52,20 @@ def check(cohort: Cohort, census: Mapping[str, Census], readers: Sequence[Reader
             stacklevel=3,
         )
     return Counter({"repeated names": int((main.rows - main.distinct).max())})
+
+
+def _warn_of_unused_columns(cohort: Cohort, baf: Census | None, readers: Sequence[Reader]) -> None:
+    """Where samples have no BAF, name the columns of their file that may hold it."""
+    for file in cohort.files_with(slice(None) if baf is None else baf.rows == 0):
+        reader = readers[file]
+        if isinstance(reader, TableReader) and (unused := reader.possible_baf()):
+            warnings.warn(
+                f"{reader.path}: no BAF was read, and the column {some(unused)} was not used. "
+                "If that is the BAF, head it 'B Allele Freq'.",
+                LeftOutWarning,
+                stacklevel=4,
+            )
+            return
 
 
 def _refuse_repeated_samples(cohort: Cohort, counted: Census) -> None:
@@ -67,8 +83,9 @@ def _check_endings(cohort: Cohort, short: np.ndarray, readers: Sequence[Reader])
     lacking = set(cohort.files_with(short))
     only_last = short.tolist() == [len(cohort.samples) - 1] and len(readers) == 1
     for file, reader in enumerate(readers):
-        if not isinstance(table := getattr(reader, "table", None), Table):
+        if not isinstance(reader, TableReader):
             continue
+        table = reader.table
         ended = table.ends_with_line()
         # GenomeStudio writes every marker for every sample.
         report = any(line.lstrip('"').lower().startswith("[data]") for line in table.preamble)

@@ -12,14 +12,13 @@ from cnvlib.errors import InputError, LeftOutWarning, some
 from cnvlib.io._text import compression
 from cnvlib.io.affymetrix import chp
 from cnvlib.io.illumina import scans
-from cnvlib.io.signal import bcf, text, vcf
+from cnvlib.io.signal import text, vcf
 from cnvlib.io.signal.blocks import Annotations, Reader, Recogniser
 
 # Text comes last, as it alone cannot be told by its first bytes.
 FORMATS: list[Recogniser] = [
     scans.recognise,
     vcf.recognise,
-    bcf.recognise,
     chp.recognise,
     text.recognise,
 ]
@@ -55,7 +54,7 @@ def find_readers(
     claimed = {path for reader in readers for path in reader.paths}
     others = [file for file in (*upper, *nested) if file not in claimed]
     for file in filter(named.__contains__, others):
-        text.reader_of(file, given)  # says why it is no signal
+        _refuse(file, given)
     names = some(file.name for file in others)
     if not readers:
         among = f" among {names} in {others[0].parent}: expected {text.EXPECTED}" if others else ""
@@ -76,18 +75,32 @@ def is_signal(path: Path) -> bool:
         return bool(path.stat().st_size)
 
 
-def _readers(upper: list[Path], nested: list[Path], given: Annotations) -> list[Reader]:
-    """Where a folder has signal of its own, its subfolders may add only more of that format.
+def _refuse(path: Path, given: Annotations) -> None:
+    """Say why a file that the user named was not taken."""
+    if compression.head(path, _MAGIC_BYTES).startswith(vcf.MAGIC):
+        raise InputError(f"{path}: the header declares no FORMAT field LRR.")
+    if is_signal(path) and not text.is_matrix(path):
+        raise InputError(
+            f"{path}: a raw scan. Read IDAT and GTC files apart from other signal, and CEL files "
+            "with io.read_cel."
+        )
+    text.reader_of(path, given)
 
-    So a Final Report is not read together with the scans that it was made from.
+
+def _readers(upper: list[Path], nested: list[Path], given: Annotations) -> list[Reader]:
+    """Return the readers of a folder's own files, and of more of their formats in its subfolders.
+
+    Unless there is a cluster file, a Final Report is read rather than the scans that it came from.
     """
     heads = {file: compression.head(file, _MAGIC_BYTES) for file in upper}
     formats: Sequence[Recogniser] = FORMATS
-    if nested:
-        if given.clusters is None:
-            formats = list(_recognised(heads, FORMATS, given)) or FORMATS
-        filled = (file for file in nested if file.stat().st_size)
-        heads |= {file: compression.head(file, _MAGIC_BYTES) for file in filled}
+    if given.clusters is None:
+        found = _recognised(heads, [f for f in FORMATS if f is not scans.recognise], given)
+        if found and not nested:
+            return [reader for readers in found.values() for reader in readers]
+        formats = list(found) or FORMATS
+    filled = (file for file in nested if file.stat().st_size)
+    heads |= {file: compression.head(file, _MAGIC_BYTES) for file in filled}
     return [reader for found in _recognised(heads, formats, given).values() for reader in found]
 
 

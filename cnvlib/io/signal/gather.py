@@ -1,25 +1,32 @@
 """Gathering the blocks of many files, by name, into sample x marker arrays."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from cnvlib import blocks, genome
-from cnvlib._core.names import Names
+from cnvlib._core.names import TEXT, Names
 from cnvlib._core.tiles import Floats, Mask, length
+from cnvlib.alleles import looks_swapped
 from cnvlib.errors import InputError
 from cnvlib.io.signal.blocks import Block
 from cnvlib.io.signal.pieces import Piece, Spool, pieces_of
 
 BLOCK_CELLS = 1 << 24
-_BAF_RANGE = (-1, 2)
+_INTENSITY_ONLY_BAF = 2  # PennCNV's convention
+# Some programs extrapolate BAF beyond the clusters, by far if those are close together.
+_MAX_UNCLIPPED_BAF = 100  # a whole number beyond it has lost its decimal mark
+_USUAL_BAF = (-1, 2)
+_MAX_UNUSUAL_SHARE, _MAX_UNUSUAL = 0.01, 2
+_CELLS_FOR_SWAP = 2000
 
 
 @dataclass(frozen=True)
@@ -34,7 +41,9 @@ class Census:
 class Cohort:
     """The samples, markers and values of the files read so far."""
 
-    def __init__(self, spool: Spool) -> None:
+    def __init__(self, spool: Spool, withdrawn: Collection[str] = ()) -> None:
+        self.withdrawn_seen: set[str] = set()
+        self._withdrawn = pa.array(withdrawn, TEXT)
         self.samples, self.markers = Names(), Names()
         self.files: list[Path] = []
         self.left_out: Counter[str] = Counter()
@@ -64,11 +73,16 @@ class Cohort:
         if (build := genome.name_build(block.build)) and self.build not in (None, build):
             self.other_build = self.other_build or (self.files[-1], build)
         self.build = self.build or build
+        block = self._without_withdrawn(block) if len(self._withdrawn) else block
         if not len(block.markers) or not len(block.samples):
             return
         if block.markers is not self._last[0]:
             self._last = block.markers, self.locate(block.markers)
         markers, values = self._last[1], dict(block.values)
+        if "theta" in values:
+            values = _from_polar(values["r"], values["theta"])
+        if "baf" in values and "lrr" in values:
+            self._refuse_swap(values["lrr"], values["baf"])
         if "baf" in values:
             values["baf"] = self._checked_baf(values["baf"], markers)
         samples = self.samples.number(block.samples)
@@ -162,22 +176,51 @@ class Cohort:
                 [pieces[k] for k in np.flatnonzero((low < part.stop) & (high >= part.start))],
             )
 
+    def _without_withdrawn(self, block: Block) -> Block:
+        gone = np.asarray(pc.is_in(block.samples.cast(TEXT), self._withdrawn))
+        if not gone.any():
+            return block
+        self.withdrawn_seen.update(block.samples.filter(gone).unique().to_pylist())
+        flat = any(values.ndim == 1 for values in block.values.values())
+        return replace(
+            block,
+            markers=block.markers.filter(~gone) if flat else block.markers,
+            samples=block.samples.filter(~gone),
+            values={name: values[~gone] for name, values in block.values.items()},
+        )
+
+    def _refuse_swap(self, lrr: Floats, baf: Floats) -> None:
+        step = lrr.size // _CELLS_FOR_SWAP + 1
+        if looks_swapped(lrr.flat[::step], baf.flat[::step]):
+            raise InputError(
+                f"{self.files[-1]}: the LRR lies in bands from 0 to 1, and the BAF scatters around "
+                "0. The two are swapped: exchange their headings."
+            )
+
     def _checked_baf(self, baf: NDArray[Any], markers: NDArray[np.int32]) -> NDArray[Any]:
-        """Refuse what cannot be BAF, and note the 2 that marks an intensity-only marker."""
+        """Clip BAF, refuse what cannot be one, and note the markers that it flags."""
         low, high = np.fmin.reduce(baf, None), np.fmax.reduce(baf, None)
-        if low < _BAF_RANGE[0] or high > _BAF_RANGE[1]:
-            value = high if high > _BAF_RANGE[1] else low
-            name = self.markers.array[markers[np.argwhere(baf == value)[0, -1]]].as_py()
+        if not (low < 0 or high > 1):
+            return baf
+        n_unusual = np.count_nonzero((baf < _USUAL_BAF[0]) | (baf > _USUAL_BAF[1]))
+        worst = max(low, high, key=abs) if low < _USUAL_BAF[0] else high
+        absurd = np.isfinite(worst) and abs(worst) > _MAX_UNCLIPPED_BAF and worst % 1 == 0
+        if absurd or n_unusual > max(_MAX_UNUSUAL_SHARE * baf.size, _MAX_UNUSUAL):
+            name = self.markers.array[markers[np.argwhere(baf == worst)[0, -1]]].as_py()
             raise InputError(
                 f"{self.files[-1]}, marker {name!r}: expected a B allele frequency from 0 to 1, "
-                f"found {value:g}. Are the columns shifted, or the decimal marks lost?"
+                f"found {worst:g}. Are the columns shifted, or the decimal marks lost?"
             )
-        if high != 2:
-            return baf
-        flags = baf == 2
+        flags = baf == _INTENSITY_ONLY_BAF
         new = markers[flags.reshape(-1, len(markers)).any(0)]
         self.flagged = np.r_[self.flagged, new[~np.isin(new, self.flagged)]]
-        return np.where(flags, np.float32(np.nan), baf)
+        return np.where(flags, np.float32(np.nan), baf.clip(0, 1))
+
+
+def _from_polar(r: Floats, theta: Floats) -> dict[str, Floats]:
+    """Undo Illumina's R = X + Y and theta = 2 / pi * atan2(Y, X)."""
+    x, y = (f(theta.clip(0, 1) * np.float32(np.pi / 2)).clip(0) for f in (np.cos, np.sin))
+    return {"allele_a": r * x / (x + y), "allele_b": r * y / (x + y)}
 
 
 def _place(block: NDArray[Any], piece: Piece, rows: slice, name: str | None) -> None:

@@ -19,7 +19,7 @@ from cnvlib._core.fitted import FilePath
 from cnvlib.alleles import mean_baf, with_pfb
 from cnvlib.errors import InputError, LeftOutWarning, some
 from cnvlib.io.annotations import markers as marker_tables
-from cnvlib.io.annotations.sample_ids import load_sheet, match_samples
+from cnvlib.io.annotations.sample_ids import load_sheet, match_samples, without_withdrawn
 from cnvlib.io.signal import checks
 from cnvlib.io.signal.blocks import Annotations, Block, Reader, UnusableArrayError
 from cnvlib.io.signal.formats import find_readers
@@ -75,9 +75,11 @@ def read_signal(
     """
     table = None if markers is None else marker_tables.load(markers)
     sheet = load_sheet(samples)
+    egt = None if clusters is None else Path(clusters).expanduser()
     given = Annotations(
-        table, sheet.table if sheet else None, _files_among(markers), *_files_among(clusters)
+        table, sheet.table if sheet else None, _files_among(markers), egt, n_threads
     )
+    sheet, withdrawn = without_withdrawn(sheet)
     inputs = {path.resolve() for path in _files_among(markers, samples, clusters)}
     readers, others = find_readers(paths, given, inputs)
     if clusters is not None and not any(".illumina." in type(r).__module__ for r in readers):
@@ -85,11 +87,13 @@ def read_signal(
     inputs.update(path.resolve() for reader in readers for path in reader.paths)
     locate = table is None or "pos" not in table
     with closing(Spool(None if store is None else _beside(store))) as spool:
-        cohort, readers = _gather(readers, spool, locate, n_threads)
+        cohort = Cohort(spool, withdrawn)
+        readers = _gather(readers, cohort, locate, n_threads)
         checks.require_shared_markers(cohort)
         census = {name: cohort.census(name) for name in cohort.variables}
         left_out = cohort.left_out + checks.check(cohort, census, readers)
         left_out["files without signal"] = len(others)
+        left_out["withdrawn participants"] = len(cohort.withdrawn_seen)
         placed, found, lost = match_markers(cohort, table, species, build)
         placed["polymorphic"] = _polymorphic(placed, cohort, census)
         listed, unused = match_samples(_samples(cohort), sheet)
@@ -130,13 +134,13 @@ def _parse(_: None, job: tuple[Reader, bool]) -> list[Block] | UnusableArrayErro
 
 
 def _gather(
-    readers: list[Reader], spool: Spool, locate: bool, n_threads: int | None
-) -> tuple[Cohort, list[Reader]]:
-    """Read every file; return the cohort, and the readers of its `files`.
+    readers: list[Reader], cohort: Cohort, locate: bool, n_threads: int | None
+) -> list[Reader]:
+    """Read every file into `cohort`, and return the readers of its `files`.
 
     Coordinates are parsed in the first file, and in any that brings new markers.
     """
-    cohort, used, unusable = Cohort(spool), [], []
+    used, unusable = [], []
     jobs = [(reader, locate and reader is readers[0]) for reader in readers]
     parsed = blocks.run(_parse, None, jobs, label="Reading", n_threads=n_threads, checkpoint=False)
     for (reader, coordinates), whole in zip(jobs, parsed, strict=True):
@@ -161,7 +165,7 @@ def _gather(
     if unusable:
         warnings.warn("\n".join(["Arrays left out:", *unusable]), LeftOutWarning, stacklevel=3)
     cohort.left_out["unusable arrays"] = len(unusable)
-    return cohort, used
+    return used
 
 
 def _polymorphic(placed: pd.DataFrame, cohort: Cohort, census: dict[str, Census]) -> np.ndarray:

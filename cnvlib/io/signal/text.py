@@ -1,9 +1,9 @@
 """Signal in delimited text: wide and long tables, APT's summaries and UK Biobank's matrices."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -19,12 +19,14 @@ from cnvlib.io._text.fields import (
     CHROM,
     FLOAT,
     INTEGER,
+    INTENSITY_ONLY,
     LABEL,
     MARKER,
     MISSING,
     POSITION,
     SAMPLE,
     TEXT,
+    is_set,
     key,
     stacked,
 )
@@ -36,13 +38,18 @@ from cnvlib.io.signal.blocks import Annotations, Block, Reader, chosen_variables
 # The headings of each variable, as `key` spells them.
 HEADINGS = {
     "lrr": ("logrratio", "lrr", "log2ratio", "logr", "logratio", "l2r"),
-    "baf": ("ballelefreq", "ballelefrequency", "baf"),
+    "baf": ("ballelefreq", "ballelefrequency", "baf", "bfreq", "bafreq", "bfrequency"),
     "allele_a": ("x",),
     "allele_b": ("y",),
+    "r": ("r",),
+    "theta": ("theta",),
 }
 _PLAIN_HEADINGS = {heading for headings in HEADINGS.values() for heading in headings}
 EXPECTED = "a header with the columns 'Name' (or 'SNP Name') and 'Log R Ratio'"
+_GEO_COLUMNS = {"idref", "value"}
+_SMOOTHED = ("weighted", "smooth", "smoothed")  # ChAS's columns beside the ratio, and no samples
 PROBESET = ("probesetid",)
+_FREQUENCY = re.compile(r"(?i)-?[01]?([.,]\d*)?|\d([.,]\d*)?e-\d+")
 _VALUE = re.compile(r"(?i)-?(\d+([.,]\d*)?(e[-+]?\d+)?|inf(inity)?)|nan?")
 # 22431 and 22437 are the Biobank's numbers for the two fields.
 _NAMES = {"lrr": r"l2r|lrr|22431", "baf": r"baf|22437"}
@@ -72,6 +79,8 @@ def reader_of(path: Path, given: Annotations) -> Reader:
     table = find_table(path, EXPECTED, _is_header, is_row)
     if not table.header:
         return Matrix.labelled(table, given.markers, given.samples)
+    if "idref" in table.keys:
+        table = _from_geo(table)
     if not any(map(parse_heading, table.header)):
         if table.find(PROBESET) is None:
             table.require(HEADINGS["lrr"], "Log R Ratio")
@@ -81,14 +90,25 @@ def reader_of(path: Path, given: Annotations) -> Reader:
     return DataTable(table)
 
 
+def _from_geo(table: Table) -> Table:
+    """Close a table of GEO's where it ends, and head VALUE as the lines above define it."""
+    above = "\n".join(table.preamble)
+    header = list(table.header)
+    defined = re.search(r"(?im)^#VALUE\W*=.*log\W*(2|r|2\W*r)\W*ratio", above)
+    if defined and "value" in table.keys and table.find(HEADINGS["lrr"]) is None:
+        header[table.keys.index("value")] = "Log R Ratio"
+    end = b"!sample_table_end" if "!sample_table_begin" in above else None
+    return replace(table, header=tuple(header), end=end)
+
+
 def _is_header(fields: list[str]) -> bool:
     if len(fields) < 2 or is_row(fields):
         return False
     found = {parsed[1] for parsed in map(parse_heading, fields) if parsed}
     if found & {"lrr", "baf"}:
         return True
-    keys, both = set(map(key, fields)), {"allele_a", "allele_b"} <= found
-    if not keys.isdisjoint(PROBESET) and keys.isdisjoint(CHROM):
+    keys, both = set(map(key, fields)), bool(chosen_variables(found))
+    if keys >= _GEO_COLUMNS or (not keys.isdisjoint(PROBESET) and keys.isdisjoint(CHROM)):
         return True
     return not keys.isdisjoint(MARKER) and (both or {"snpname", "sampleid"} <= keys)
 
@@ -96,14 +116,24 @@ def _is_header(fields: list[str]) -> bool:
 def parse_heading(heading: str) -> tuple[str, str] | None:
     """Return the sample (empty if there is no prefix) and the variable that a heading names."""
     match = _HEADING.fullmatch(heading) if len(heading) < 1000 else None
-    return ((match["sample"] or "").strip(), str(match.lastgroup)) if match else None
+    sample = (match["sample"] or "").strip() if match else ""
+    return (sample, str(match.lastgroup)) if match and sample.lower() not in _SMOOTHED else None
 
 
 def marker_columns(table: Table, coordinates: bool) -> dict[str, Any]:
     """Return the columns of a table that describe its markers."""
     columns = table.columns(chrom=(CHROM, LABEL), pos=(POSITION, INTEGER))
     name = {"name": (table.require(MARKER, "Name"), TEXT)}
+    name |= table.columns(intensity_only=(INTENSITY_ONLY, LABEL))
     return name | columns if coordinates and len(columns) == 2 else name
+
+
+def _markers(batch: pa.Table, described: Iterable[str]) -> pa.Table:
+    """Return the columns that `marker_columns` chose, as a block takes them."""
+    markers = batch.select([name for name in described if name != "intensity_only"])
+    if "intensity_only" in described:
+        return markers.append_column("polymorphic", [~is_set(batch["intensity_only"])])
+    return markers
 
 
 @dataclass(frozen=True)
@@ -119,6 +149,25 @@ class TableReader:
     @property
     def paths(self) -> tuple[Path, ...]:
         return (self.path,)
+
+    @property
+    def species(self) -> str | None:
+        """The name of the chip, such as BovineHD, where a Final Report gives it."""
+        chip = re.search(r"(?im)^\W*Content\W+(.+)", "\n".join(self.table.preamble))
+        return chip[1] if chip else None
+
+    def possible_baf(self) -> list[str]:
+        """Return the headings that are not known, over what could be allele frequencies."""
+        known = {*MARKER, *SAMPLE, *CHROM, *POSITION, *INTENSITY_ONLY}
+        found = []
+        for index, heading in enumerate(self.table.header):
+            cells = {row[index] for row in self.table.rows if index < len(row)} - {*MISSING, "NaN"}
+            unknown = (
+                heading and key(heading) not in known and not _HEADING.fullmatch(heading[-99:])
+            )
+            if unknown and cells and all(map(_FREQUENCY.fullmatch, cells)):
+                found.append(heading)
+        return found
 
 
 @dataclass(frozen=True)
@@ -140,7 +189,12 @@ class DataTable(TableReader):
                     name: stacked([by_name[str(places[sample][name])] for sample in samples])
                     for name in variables
                 }
-                yield Block(batch.select(list(described)), pa.array(samples, TEXT), values)
+                yield Block(
+                    _markers(batch, described),
+                    pa.array(samples, TEXT),
+                    values,
+                    species=self.species,
+                )
 
     def _places(self) -> dict[str, dict[str, int]]:
         """Return, for each sample, the column of each variable to read."""
@@ -158,7 +212,7 @@ class DataTable(TableReader):
             self.table.require(HEADINGS["lrr"], "Log R Ratio")
         chosen = {s: {n: found[n] for n in names if n in found} for s, found in places.items()}
         if lacking := [s for s, found in chosen.items() if found and names[0] not in found]:
-            heading = "Log R Ratio" if names[0] == "lrr" else "X"
+            heading = {"lrr": "Log R Ratio", "allele_a": "X", "r": "R"}[names[0]]
             raise InputError(f"{self.path}: there is no column {heading!r} for {some(lacking)}.")
         return {sample: found for sample, found in chosen.items() if found}
 
@@ -180,9 +234,9 @@ class FinalReport(TableReader):
             values = {name: stacked([batch[name]]) for name in names}
             if sample:
                 flat = {name: array[0] for name, array in values.items()}
-                yield Block(batch.select(list(described)), batch["sample"], flat)
+                yield Block(_markers(batch, described), batch["sample"], flat, species=self.species)
             else:
-                yield Block(batch.select(list(described)), pa.array([stem(self.path)]), values)
+                yield Block(_markers(batch, described), pa.array([stem(self.path)]), values)
 
 
 @dataclass(frozen=True)

@@ -1,39 +1,98 @@
-"""Signal in VCF, from FORMAT ``LRR`` and ``BAF``."""
+"""Signal in VCF and BCF, from FORMAT ``LRR`` and ``BAF``.
+
+A kernel takes just those fields from each record, where htslib would unpack them all and cyvcf2
+make Python objects of them. ``benchmarks/bench_reading.py`` sets it beside ``bcftools query``.
+"""
 
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import BinaryIO, Self
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
+from cnvlib import genome
 from cnvlib._core.tiles import Floats
 from cnvlib.errors import InputError
-from cnvlib.io._text.fields import FLOAT, INTEGER, LABEL, TEXT, first_non_number
+from cnvlib.io._text import compression, lines
+from cnvlib.io._text.fields import TEXT
 from cnvlib.io._text.header import find_table
 from cnvlib.io.signal.blocks import Annotations, Block, chosen_variables
-
-MAGIC = (b"##fileformat=VCF", b"\xef\xbb\xbf##fileformat=VCF")
-FAILED = "records that fail FILTER"
-
-_TAGS = {"lrr": "LRR", "baf": "BAF", "allele_a": "NORMX", "allele_b": "NORMY"}
-_CHR1_LENGTHS = {"247249719": "hg18", "249250621": "hg19", "248956422": "hg38"}
-_SITE = {"chrom": (0, LABEL), "pos": (1, INTEGER), "name": (2, TEXT), "ref": (3, TEXT)}
-_SITE |= {"alt": (4, TEXT), "filter": (6, TEXT), "format": (8, LABEL)}
+from cnvlib_ext import _vcf
+from cnvlib_ext._vcf import Column, Fault
 
 FIXED = ("#CHROM", "POS", "ID", "REF", "ALT", "QUAL", "FILTER", "INFO", "FORMAT")
+MAX_RECORD_BYTES = 1 << 28  # and the same for a BCF's header
+
+_BINARY_MAGIC = b"BCF\x02"
+MAGIC = (b"##fileformat=VCF", b"\xef\xbb\xbf##fileformat=VCF", _BINARY_MAGIC)
+_TAGS = {"lrr": "LRR", "baf": "BAF", "allele_a": "NORMX", "allele_b": "NORMY"}
+_FLAG = "INTENSITY_ONLY"
+_CHUNK_BYTES = 1 << 22
+_MAX_BLOCK_CELLS = 1 << 22
+_MAX_POSITION_LETTERS = 16  # with the separators of CHROM:POS:REF:ALT
+_MIN_LOG_RATIO_TO_TURN = np.log(20)
+
+
+@dataclass(frozen=True)
+class Header:
+    """What the lines above the records say. `tags` has the FORMAT key of each variable to read."""
+
+    text: str
+    samples: pa.Array
+    tags: dict[str, str]
+    build: str | None
+    species: str | None
+    baf_of_alt: bool
+
+    @classmethod
+    def parse(cls, text: str, samples: list[str], path: Path) -> Self:
+        """Read a header, and refuse it if it declares no signal."""
+        names = chosen_variables({n for n, tag in _TAGS.items() if f"##FORMAT=<ID={tag}," in text})
+        if not names or not samples:
+            raise InputError(f"{path}: the header has no sample with the FORMAT field LRR.")
+        first = re.search(r"##contig=<ID=(?:chr)?1,.*?length=(\d+)", text)
+        builds = {str(ends["1"]): name for name, ends in genome.CHROMOSOME_LENGTHS.items()}
+        species = re.search(r"##contig=<.*?species=([^,>]+)", text)
+        return cls(
+            text,
+            pa.array(samples, TEXT),
+            {name: _TAGS[name] for name in names},
+            builds.get(first[1]) if first else None,
+            species[1] if species else None,
+            # Illumina's GTCtoVCF gives BAF as the share of ALT; Picard and gtc2vcf, of allele B.
+            "\n##source=gtc_to_vcf" in text,
+        )
+
+    @property
+    def two_tags(self) -> list[str]:
+        """The kernels take two; an empty one matches nothing."""
+        return [*self.tags.values(), ""][:2]
+
+
+class _Records:
+    """The arrays that a kernel fills."""
+
+    def __init__(self, count: int, n_samples: int, n_letters: int) -> None:
+        count = max(min(count, _MAX_BLOCK_CELLS // n_samples), 1)
+        self.values = np.empty((2, n_samples, count), np.float32)
+        self.sites = np.empty((Column.N_COLUMNS, count), np.int64)
+        self.names = np.empty(n_letters, np.uint8)
 
 
 @dataclass(frozen=True)
 class Vcf:
     """A record for each marker. Records that fail FILTER are left out.
 
-    It is read as the table that it is: htslib is slower by the record, and crashes on a short one.
+    `frequencies` has the user's `name` and `pfb` of markers, if any.
     """
 
     path: Path
+    frequencies: pa.Table | None
 
     @property
     def paths(self) -> tuple[Path, ...]:
@@ -42,75 +101,172 @@ class Vcf:
     def blocks(self, coordinates: bool) -> Iterator[Block]:
         """Yield runs of records, for all samples."""
         table = find_table(self.path, "a line '#CHROM POS ID ...'", _is_header)
-        samples = pa.array(table.header[len(FIXED) :], TEXT)
-        tags, build = described(self.path, "\n".join(table.preamble), len(samples))
-        require_last_block(self.path)
-        if not table.ends_with_line():
-            raise InputError(f"{self.path}: truncated at its last record. Copy it again.")
-        cells = {str(index): (index, TEXT) for index in range(len(FIXED), len(table.header))}
-        for batch in table.batches(_SITE | cells, filled=["name"]):
-            passed = pc.is_in(batch["filter"], pa.array([".", "PASS"]))
-            live = batch if pc.all(passed).as_py() else batch.filter(passed)
-            markers = live.select(["chrom", "pos"]).append_column("name", _names(live))
-            values = self._values(live, tags) if len(live) else {}
-            yield Block(markers, samples, values, {FAILED: len(batch) - len(live)}, build)
+        samples = list(table.header[len(FIXED) :])
+        header = Header.parse("\n".join(table.preamble), samples, self.path)
+        _require_last_block(self.path)
+        tags, offset = [tag.encode() for tag in (*header.two_tags, _FLAG)], table.offset
+        if f"##INFO=<ID={_FLAG}," not in header.text:
+            tags[-1] = b""
+        for chunk in lines.chunks(self.path, table.encoding, offset, _CHUNK_BYTES):
+            if not chunk.endswith((b"\n", b"\r")):
+                raise InputError(f"{self.path}: truncated at its last record. Copy it again.")
+            rest = memoryview(chunk if chunk.endswith(b"\n") else chunk.replace(b"\r", b"\n"))
+            n_lines = int(np.count_nonzero(np.frombuffer(rest, np.uint8) == ord("\n")))
+            while rest:
+                out = _Records(n_lines, len(samples), len(rest))
+                chroms = np.empty(len(rest), np.uint8)
+                used, n, n_failed, fault = _vcf.parse_text(
+                    rest, tags[0], tags[1], tags[2], out.values, out.sites, out.names, chroms
+                )
+                rest, offset, n_lines = rest[used:], offset + used, n_lines - n - n_failed
+                if fault:
+                    raise table.refuse(offset, 0, _problem(bytes(rest), fault, header))
+                chrom = _strings(chroms, out.sites[Column.CHROM, :n]).dictionary_encode()
+                yield self._block(header, out, chrom, n_failed)
 
-    def _values(self, batch: pa.Table, tags: dict[str, str]) -> dict[str, Floats]:
-        formats = batch["format"].combine_chunks()
-        keys = [text.split(":") for text in formats.dictionary.to_pylist()]
-        cells = pa.concat_arrays(
-            [c for column in batch.columns[len(_SITE) :] for c in column.chunks]
-        )
-        fields = pc.split_pattern(cells, ":")
-        bounds = np.asarray(fields.offsets)
-        first, stop = bounds[:-1].reshape(-1, len(batch)), bounds[1:].reshape(-1, len(batch))
-        values = {}
-        for name, tag in tags.items():
-            place = np.array([k.index(tag) if tag in k else -1 for k in keys])[formats.indices]
-            # A sample's last fields may be left off.
-            absent = (place < 0) | (first + place >= stop)
-            text = fields.values.take(pa.array((first + place).ravel(), mask=absent.ravel()))
-            try:
-                if pc.any(missing := pc.equal(text, ".")).as_py():
-                    text = pc.if_else(missing, None, text)
-                values[name] = np.asarray(text.cast(FLOAT)).reshape(first.shape)
-            except pa.ArrowInvalid as error:
-                site = batch.slice(first_non_number(text, FLOAT) % len(batch), 1).to_pylist()[0]
-                place_name = f"{self.path}, record at {site['chrom']}:{site['pos']}"
-                raise InputError(f"{place_name}: expected one number as {tag}. {error}") from None
-        return values
+    def _block(self, header: Header, out: _Records, chrom: pa.Array, n_failed: int) -> Block:
+        sites = out.sites[:, : len(chrom)]
+        names = _strings(out.names, sites[Column.NAME_END])
+        markers = pa.table({"name": names, "chrom": chrom, "pos": sites[Column.POS]})
+        try:
+            markers.validate(full=True)
+        except pa.ArrowInvalid:
+            raise InputError(f"{self.path}: a name is not UTF-8. The file is corrupt.") from None
+        if sites[Column.INTENSITY_ONLY].any():
+            markers = markers.append_column("polymorphic", [sites[Column.INTENSITY_ONLY] == 0])
+        values = dict(zip(header.tags, out.values[:, :, : len(chrom)], strict=False))
+        if header.baf_of_alt and (baf := values.get("baf")) is not None:
+            np.subtract(1, baf, out=baf, where=self._ref_is_b(baf, names, sites))
+        left_out = {"records that fail FILTER": n_failed}
+        return Block(markers, header.samples, values, left_out, header.build, header.species)
+
+    def _ref_is_b(
+        self, baf: Floats, names: pa.Array, sites: NDArray[np.int64]
+    ) -> NDArray[np.bool_]:
+        """Tell at which records the array's B allele is REF.
+
+        Between an A or T and a C or G, Illumina's B is the latter, on either strand. Of A/T and C/G
+        SNPs and of indels the record does not tell, but the population's frequency may.
+        """
+        ref, alt = sites[Column.REF], sites[Column.ALT]
+        weak, strong = list(b"AT"), list(b"CG")
+        turned = np.isin(ref, strong) & np.isin(alt, weak)
+        unclear = np.flatnonzero(~turned & ~(np.isin(ref, weak) & np.isin(alt, strong)))
+        if self.frequencies is not None and len(unclear):
+            found = pc.index_in(self.frequencies["name"], names.take(unclear))
+            listed = found.is_valid()
+            columns = unclear[np.asarray(found.filter(listed))]
+            pfb = np.asarray(self.frequencies["pfb"].filter(listed), float).clip(0.01, 0.99)
+            excess_of_alt = 2 * np.nansum(2 * baf[:, columns] - 1, axis=0)
+            turned[columns] = excess_of_alt * np.log((1 - pfb) / pfb) > _MIN_LOG_RATIO_TO_TURN
+        return turned
+
+
+class Bcf(Vcf):
+    """The binary form."""
+
+    def blocks(self, coordinates: bool) -> Iterator[Block]:
+        """Yield runs of records, for all samples."""
+        _require_last_block(self.path)
+        with compression.opened(self.path) as file:
+            header, count, rest = _binary_header(file, self.path), 0, memoryview(b"")
+            keys = _numbered(header.text, "FILTER|INFO|FORMAT", {"PASS": 0})
+            first, second, flag = (keys.get(tag, -1) for tag in (*header.two_tags, _FLAG))
+            contigs = _contigs(header.text, self.path)
+            labels, longest = pa.array(contigs, TEXT), max(map(len, contigs), default=0)
+            while piece := file.read(max(_CHUNK_BYTES, len(rest))):
+                rest = memoryview(b"".join([rest, piece]) if rest else piece)
+                while n_whole := _vcf.count_binary(rest):
+                    n_letters = len(rest) + n_whole * (longest + _MAX_POSITION_LETTERS)
+                    out = _Records(n_whole, len(header.samples), n_letters)
+                    used, n, n_failed, fault = _vcf.parse_binary(
+                        rest, first, second, flag, out.values, out.sites, out.names, contigs
+                    )
+                    rest, count = rest[used:], count + n + n_failed
+                    if fault:
+                        raise self._corrupt(count, fault, header)
+                    indices = out.sites[Column.CHROM, :n].astype(np.int32)
+                    chrom = pa.DictionaryArray.from_arrays(indices, labels)
+                    yield self._block(header, out, chrom, n_failed)
+                if len(rest) > MAX_RECORD_BYTES:
+                    break
+            if rest:
+                raise self._corrupt(count, Fault.BAD_RECORD, header)
+
+    def _corrupt(self, count: int, fault: int, header: Header) -> InputError:
+        problem = "truncated or corrupt. Copy it again"
+        if fault >= Fault.BAD_VALUE:
+            problem = f"expected one Float as {header.two_tags[fault - Fault.BAD_VALUE]}"
+        return InputError(f"{self.path}, record {count + 1:,}: {problem}.")
+
+
+def recognise(files: Mapping[Path, bytes], given: Annotations) -> Iterator[Vcf]:
+    """Yield a reader for each VCF and BCF, but for those that hold calls or genotypes alone."""
+    frequencies = None
+    for path, head in files.items():
+        if head.startswith(MAGIC) and _may_hold_signal(path):
+            if frequencies is None and given.markers is not None and "pfb" in given.markers:
+                known = given.markers[given.markers["pfb"].astype(float).between(0, 1)]
+                frequencies = pa.table({"name": known["name"], "pfb": known["pfb"].astype(float)})
+            yield (Bcf if head.startswith(_BINARY_MAGIC) else Vcf)(path, frequencies)
+
+
+def _may_hold_signal(path: Path) -> bool:
+    header, ended, _ = compression.head(path).partition(b"#CHROM")
+    return not ended or any(f"<ID={tag},".encode() in header for tag in _TAGS.values())
 
 
 def _is_header(fields: list[str]) -> bool:
     return tuple(fields[:8]) == FIXED[:8]
 
 
-def _names(batch: pa.Table) -> pa.ChunkedArray:
-    if not pc.any(unnamed := pc.equal(batch["name"], ".")).as_py():
-        return batch["name"]
-    parts = [batch[name].cast(TEXT) for name in ("chrom", "pos", "ref", "alt")]
-    site = pc.binary_join_element_wise(*parts, pa.scalar(":", TEXT), null_handling="replace")
-    return pc.if_else(unnamed, site, batch["name"])
+def _problem(rest: bytes, fault: int, header: Header) -> str:
+    """Say what is wrong with the first line of `rest`."""
+    fields = rest.partition(b"\n")[0].decode(errors="replace").rstrip().split("\t")
+    if len(fields) != (needed := len(FIXED) + len(header.samples)):
+        return f"expected {needed} fields, found {len(fields)}, between tabs."
+    if fault == Fault.BAD_POSITION:
+        return f"expected a whole number under 'POS', found {fields[1][:40]!r}."
+    if fault == Fault.BAD_RECORD:
+        return "holds binary data. The file is corrupt."
+    tag = header.two_tags[fault - Fault.BAD_VALUE]
+    return f"record at {fields[0][:40]}:{fields[1]}: expected one number as {tag}."
 
 
-def described(path: Path, header: str, n_samples: int) -> tuple[dict[str, str], str | None]:
-    """Return the FORMAT tag of each variable to read, and the build, from a header."""
-    names = chosen_variables({n for n, tag in _TAGS.items() if f"##FORMAT=<ID={tag}," in header})
-    if not names or not n_samples:
-        raise InputError(f"{path}: the header declares no sample with the FORMAT field LRR.")
-    length = re.search(r"##contig=<ID=(?:chr)?1,.*?length=(\d+)", header)
-    return {name: _TAGS[name] for name in names}, _CHR1_LENGTHS.get(length[1]) if length else None
+def _strings(letters: NDArray[np.uint8], ends: NDArray[np.int64]) -> pa.Array:
+    bounds = np.r_[0, ends]
+    buffers = [None, pa.py_buffer(bounds), pa.py_buffer(letters[: bounds[-1]].copy())]
+    return pa.Array.from_buffers(TEXT, len(ends), buffers)
 
 
-def require_last_block(path: Path) -> None:
+def _binary_header(file: BinaryIO, path: Path) -> Header:
+    size = int.from_bytes(file.read(len(_BINARY_MAGIC) + 5)[-4:], "little")
+    text = file.read(min(size, MAX_RECORD_BYTES))
+    above, found, columns = text.rstrip(b"\0\n").decode(errors="replace").rpartition("#CHROM")
+    if len(text) < size or not found:
+        raise InputError(f"{path}: the header is truncated or corrupt. Copy the file again.")
+    return Header.parse(above, columns.split("\t")[len(FIXED) :], path)
+
+
+def _numbered(header: str, kinds: str, numbers: dict[str, int]) -> dict[str, int]:
+    """Return the number by which records refer to each ID: its IDX, or else its turn."""
+    for name, rest in re.findall(rf"(?m)^##(?:{kinds})=<ID=([^,>\n]+)(.*)$", header):
+        stated = re.search(r",IDX=(\d{1,9})>$", rest)
+        numbers.setdefault(name, int(stated[1]) if stated else len(numbers))
+    return numbers
+
+
+def _contigs(header: str, path: Path) -> list[bytes]:
+    names = {number: name for name, number in _numbered(header, "contig", {}).items()}
+    if (count := max(names, default=-1) + 1) > len(header):
+        raise InputError(f"{path}: the header numbers a contig {count:,}. The file is corrupt.")
+    return [names.get(number, genome.UNPLACED).encode() for number in range(count)]
+
+
+def _require_last_block(path: Path) -> None:
     """Refuse a bgzip file that was cut between two blocks, which would pass for whole."""
     with path.open("rb") as file:
         blocked = file.read(14)[12:] == b"BC"
         file.seek(max(path.stat().st_size - 28, 0))
         if blocked and not file.read().endswith(b"\x03" + bytes(9)):
             raise InputError(f"{path}: truncated: it lacks bgzip's last block. Copy it again.")
-
-
-def recognise(files: Mapping[Path, bytes], _: Annotations) -> list[Vcf]:
-    """Return a reader for each file of this format."""
-    return [Vcf(path) for path, head in files.items() if head.startswith(MAGIC)]
