@@ -14,9 +14,10 @@ HEADERS = [str(path) for path in KERNELS.glob("*.h")]
 
 # A checked build has bounds checks and the sanitizer, and only the portable back end.
 CHECKED = bool(os.environ.get("CNVLIB_CHECKED"))
+PORTABLE_ONLY = CHECKED or bool(os.environ.get("CNVLIB_PORTABLE_ONLY"))
 
 BACKENDS = {"portable": ["-DCNVLIB_PORTABLE"]}
-if platform.machine() in ("x86_64", "AMD64") and not CHECKED:
+if platform.machine() in ("x86_64", "AMD64") and not PORTABLE_ONLY:
     BACKENDS["sse2"] = ["-msse2"]
     BACKENDS["avx2"] = ["-mavx2", "-mfma"]
     BACKENDS["avx512"] = [f"-mavx512{part}" for part in ("f", "dq", "bw", "vl")] + ["-mfma"]

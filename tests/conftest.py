@@ -1,3 +1,4 @@
+import os
 from importlib import import_module
 from pathlib import Path
 
@@ -10,6 +11,7 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"
+BACKENDS = [cnvlib_ext.BACKEND] if "CNVLIB_BACKEND" in os.environ else cnvlib_ext.BACKENDS
 
 
 @pytest.fixture(scope="session")
@@ -20,7 +22,7 @@ def shared():
     return SHARED
 
 
-@pytest.fixture(params=cnvlib_ext.BACKENDS)
+@pytest.fixture(params=BACKENDS)
 def backend(request):
     """Run the test once for each instruction set; `backend("engine")` is that build of a kernel."""
     return lambda kernel: import_module(f"cnvlib_ext.{request.param}.{kernel}")
