@@ -239,7 +239,7 @@ def _load_first_format_data(folder: Folder, recipe: dict[str, Any]) -> ArrayData
         elif stage == "posterior":
             made = _first_format_posterior(folder, recipe["posterior"], data).attach(data)
         else:
-            made = hmm.gwcnv_probabilities(data, data.model)
+            made = hmm.gwcnv_probabilities(data, dataclasses.replace(data.model, call_y=True))
         data = data.assign(**{name: made.ds.variables[name] for name in names})
     return data
 
