@@ -197,7 +197,8 @@ def _interpolated(data: "ArrayData") -> "ArrayData":
 
 
 def _by_chip(parts: Mapping[str, "ArrayData"], fitted: list[Any]) -> ByChip | None:
-    for kind in (*ByChip.__subclasses__(), ByChip):
+    kinds: list[type[ByChip]] = [*ByChip.__subclasses__(), ByChip]
+    for kind in kinds:
         if all(isinstance(own, kind.holds) for own in fitted):
             markers = tuple(part.values("marker") for part in parts.values())
             return kind(tuple(parts), markers, tuple(fitted))

@@ -4,6 +4,7 @@ import warnings
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import partial
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -22,7 +23,7 @@ from cnvlib.normalize.fitting import warn_of_few
 from cnvlib.normalize.scaling import ALLELES, autosomal_median, totals
 
 Pool = ArrayData | Iterable[str] | Iterable[bool] | None
-LabelledPool = ArrayData | pd.Series | None
+LabelledPool: TypeAlias = ArrayData | pd.Series | None
 
 # What one copy reads as a share of two: 0.5 if the response is linear, and 0.7 on SNP 6.0.
 _ONE_COPY_LIMITS, _USUAL_ONE_COPY = (0.45, 0.8), 0.7

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field, fields
 from functools import partial
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 import xarray as xr
@@ -22,6 +22,7 @@ from cnvlib_ext import engine as engine_kernel
 from cnvlib_ext import penncnv as kernel
 
 Numbers = tuple[float, ...]
+KernelTerms = tuple[NDArray[np.intp], Floats, Floats, Floats, Floats]
 
 N_STATES, N_BANDS = 6, 5
 ONE_COPY, NORMAL, LOH = 1, 2, 3  # states
@@ -152,7 +153,7 @@ class PennCNVChain(Chain):
         has_baf = "baf" in self.source
         return lrr, self.source.read("baf", tile) if has_baf else np.full_like(lrr, np.nan)
 
-    def terms(self, tile: Tile, rows: NDArray[np.intp], ploidy: int) -> tuple[Any, ...]:
+    def terms(self, tile: Tile, rows: NDArray[np.intp], ploidy: int) -> KernelTerms:
         """Return the kernels' arguments after the signal, for rows of a tile in one stretch."""
         samples = positions(tile.samples)[rows]
         # A sample's median goes to the mean of its normal state.

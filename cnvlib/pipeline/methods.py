@@ -49,7 +49,8 @@ def _score_test(data: ArrayData, _: pd.DataFrame, phenotype: Named, **options: A
 
 
 def _gwcnv_test(data: ArrayData, _: pd.DataFrame, phenotype: Named, **options: Any) -> Any:
-    return assoc.scan(data, phenotype, **{"test": "gwcnv"} | options)
+    options.setdefault("test", "gwcnv")
+    return assoc.scan(data, phenotype, **options)
 
 
 @dataclass(frozen=True)
@@ -57,7 +58,7 @@ class Method:
     """How to fit, decode and test. The defaults are the plain recipe, for any model."""
 
     name: str
-    model: type[hmm.Model] = hmm.Model
+    model: type = hmm.Model
     fit: Callable[[ArrayData, bool], hmm.Model] | None = None
     decode: Callable[[ArrayData, hmm.Model, bool], Decoded] = _decode
     test: Callable[..., pd.DataFrame] = _score_test

@@ -132,11 +132,11 @@ def check_test(
         raise InputError("Covariates and events need a phenotype.")
     methods.of_study(method).test_options(**options)
     # What quality control measures is not known yet.
-    given = (
+    phenotypes, covariates = (
         [name for name in names if name not in _MEASURED] for names in (phenotypes, covariates)
     )
     if phenotypes:
-        design.check(data, *given, event=event, entry=entry)
+        design.check(data, phenotypes, covariates, event, entry)
 
 
 def _model(reference: hmm.Model | FilePath) -> hmm.Model:

@@ -222,3 +222,7 @@ def test_a_reference_holds_nothing_by_person(tmp_path, method):
             assert not {n_samples, n_samples + 1} & set(array.shape), name
             assert b'"S01' not in array.tobytes()
         assert "S01" not in str(saved["header"])
+
+
+def test_the_phenotype_may_be_measured_on_the_way(made):
+    assert analyze(made.data, phenotype="lrr_sd").associations["p"].notna().any()
