@@ -9,6 +9,7 @@ def fit_centres(
     starts: _Floats,
     mean: _Floats,
     precision: _Floats,
+    prior_df: float,
     variance: _Floats,
     out: _Floats,
 ) -> None: ...

@@ -21,6 +21,7 @@ cdef float LOG2_E = 1.44269504
 cdef float MIN_TOTAL = 1.0 / 64  # of an array whose median is 2
 cdef float PRIOR_CELLS = 6  # the weight of a prior variance
 cdef float T_DF = 5  # degrees of freedom; the cube in the density is (T_DF + 1) / 2
+cdef float MIN_STEP = 1.0 / 3  # between neighbouring centres, as a share of the chip's usual one
 cdef float MIN_GENOTYPE_SHARE = 0.002
 cdef float OUTLIER_DENSITY = 0.01  # of cells in no cluster
 
@@ -59,7 +60,7 @@ cdef inline void genotype_shares(vec p, float haploid, vec *shares) noexcept nog
 cdef void improve(
     Mixture *fit, const float *contrast, Py_ssize_t stride, Py_ssize_t count,
     const unsigned char[::1] haploid, const float[::1] mean, const float[:, ::1] precision,
-    const float[::1] variance, bint scored,
+    float prior_df, const float[::1] variance, bint scored,
 ) noexcept nogil:
     """One round of expectation and maximisation. The score is that of the parameters on entry."""
     cdef vec height[2][3]
@@ -71,7 +72,7 @@ cdef void improve(
     cdef vec tail[3]
     cdef vec density[3]
     cdef vec matrix[9]
-    cdef vec value, total, share, weight, spread
+    cdef vec value, total, share, weight, spread, distance, lack
     cdef Py_ssize_t i
     cdef int g, k
     genotype_shares(fit.frequency, 0, height[0])
@@ -104,13 +105,19 @@ cdef void improve(
         gap[g] = splat(mean[g]) - fit.centre[g]
         # The sum of squares about the cluster's own mean.
         squares[g] -= sums[g] * sums[g] / (weights[g] + splat(1))
+    distance = splat(0)  # Mahalanobis's, squared, of the centres from the prior's
+    for g in range(3):
+        for k in range(3):
+            distance += gap[g] * splat(precision[g, k]) * gap[k]
+    fit.score -= splat((prior_df + 3) / 2) * vlog(splat(1) + distance / splat(prior_df))
+    weight = splat(prior_df + 3) / (splat(prior_df) + distance)
     for g in range(3):
         sums[g] /= fit.variance[g]
         for k in range(3):
-            matrix[3 * g + k] = splat(precision[g, k])
+            matrix[3 * g + k] = weight * splat(precision[g, k])
             sums[g] += matrix[3 * g + k] * gap[k]
-            fit.score -= splat(0.5) * gap[g] * matrix[3 * g + k] * gap[k]
         matrix[4 * g] += weights[g] / fit.variance[g]
+        weights[g] = matrix[4 * g]
     solve(matrix, sums, 3)
     # Each variance is shrunk towards the chip's, times a factor that the marker's three share.
     spread = total = splat(PRIOR_CELLS)
@@ -122,6 +129,12 @@ cdef void improve(
         fit.variance[g] = (squares[g] + spread / total * splat(5 * PRIOR_CELLS * variance[g])) / (
             fit.count[g] + splat(5 * PRIOR_CELLS)
         )
+    # Without a minimum step, two centres could share one cluster. The less certain one gives way.
+    for g in range(2):
+        lack = splat(MIN_STEP * (mean[g + 1] - mean[g])) - (fit.centre[g + 1] - fit.centre[g])
+        lack = vmax(lack, splat(0)) / (weights[g] + weights[g + 1])
+        fit.centre[g] -= lack * weights[g + 1]
+        fit.centre[g + 1] += lack * weights[g]
     fit.frequency = (fit.count[2] + splat(0.5) * fit.count[1] + splat(0.25)) / (
         total + splat(0.5 - PRIOR_CELLS)
     )
@@ -129,13 +142,14 @@ cdef void improve(
 
 def fit_centres(
     const float[:, ::1] contrast, const unsigned char[::1] haploid, const float[:, ::1] starts,
-    const float[::1] mean, const float[:, ::1] precision, const float[::1] variance,
+    const float[::1] mean, const float[:, ::1] precision, float prior_df, const float[::1] variance,
     float[:, ::1] out,
 ):
     """Fit three clusters to each column of `contrast`, from the best of several `starts`.
 
-    The centres have a normal prior (`mean`, `precision`), and `variance` is each cluster's usual
-    one. The rows of `out` are three centres, three variances, three counts and B's frequency.
+    The centres' prior (`mean`, `precision`, `prior_df`) is Student's t too, as a probe that also
+    binds elsewhere moves them far. `variance` is each cluster's usual one. The rows of `out` are
+    three centres, three variances, three counts and B's frequency.
     """
     cdef Py_ssize_t n = contrast.shape[0], m = contrast.shape[1], block, j, start
     cdef Mixture fit, best
@@ -160,8 +174,8 @@ def fit_centres(
                     fit.variance[g] = splat(variance[g] + 0.5 / precision[g, g])
                 for step in range(CENTRE_ROUNDS):
                     improve(
-                        &fit, &contrast[0, j], m, m - j, haploid, mean, precision, variance,
-                        step == CENTRE_ROUNDS - 1,
+                        &fit, &contrast[0, j], m, m - j, haploid, mean, precision, prior_df,
+                        variance, step == CENTRE_ROUNDS - 1,
                     )
                 for g in range(11):  # the score comes last
                     kept[g] = choose(less(best.score, fit.score), tried[g], kept[g])

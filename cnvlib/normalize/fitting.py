@@ -193,9 +193,12 @@ def _one_x(data: ArrayData, rows: Index, autosomal: Cells, prior: Prior) -> tupl
     lower = (level / _USUAL_STEP).clip(-0.5, 1.5)
     homozygous = 1 - heterozygosity / usual.clip(_MIN_HETEROZYGOSITY)
     one = lower + np.where(usual > _MIN_HETEROZYGOSITY, homozygous, lower) > 1
+    two = ~one & np.isfinite(level)
+    if one.any() and two.any() and np.median(level[one]) - np.median(level[two]) > _STEP_RANGE[1]:
+        # The groups lie too close to differ in copies, so they are of one sex.
+        one, two = (one | two) & (one.sum() > two.sum()), np.zeros_like(two)
     if not one.any():
         return one, _USUAL_STEP
-    two = ~one & np.isfinite(level)
     step = np.median(level[one]) - (np.median(level[two]) if two.any() else 0)
     return one, float(step.clip(*_STEP_RANGE))
 

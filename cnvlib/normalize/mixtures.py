@@ -18,6 +18,7 @@ AA, AB, BB = range(3)
 MIN_ARRAYS = 3  # for terms of each marker: the fewest that can outvote one carrier
 
 # Contrast is B / (A + B).
+_MAX_DF = 100  # of Student's t, which is then as good as normal
 _MIN_GAP = 0.02  # between neighbouring centres
 _MIN_CONTRAST_SD, _MIN_CLUSTER_SD = 0.005, 0.01
 _HAPLOID_PULL = 0.25  # how far one copy may move a homozygote towards AB, as a share of the way
@@ -49,6 +50,7 @@ class Prior:
 
     centres: Doubles
     centre_covariance: Doubles
+    centre_df: float  # Student's degrees of freedom, which are fewer on Illumina's chips
     contrast_variance: Doubles
     levels: Doubles
     level_covariance: Doubles
@@ -117,6 +119,7 @@ def fit_centres(cells: Cells, prior: Prior) -> Mixtures:
         starts.astype(np.float32),
         prior.centres.astype(np.float32),
         np.linalg.inv(covariance).astype(np.float32),
+        prior.centre_df,
         prior.contrast_variance.astype(np.float32),
         fitted,
     )
@@ -191,6 +194,7 @@ def _pooled(cells: Cells) -> Prior:
     return Prior(
         centres=centres,
         centre_covariance=_BETWEEN_MARKERS * np.outer(spread, spread) * correlation,
+        centre_df=_MAX_DF,
         contrast_variance=(1 - _BETWEEN_MARKERS) * spread**2,
         levels=np.full(3, snp_level),
         level_covariance=max(between, _MIN_MARKER_VARIANCE) + _GENOTYPE_LEVEL_SD**2 * np.eye(3),
@@ -234,6 +238,7 @@ def _refined(cells: Cells, prior: Prior) -> Prior:
         prior,
         centres=centres,
         centre_covariance=centre_covariance + _MIN_CONTRAST_SD**2 * np.eye(3),
+        centre_df=_tail_df(mixtures.centres[:, full]),
         contrast_variance=np.median(mixtures.variances[:, full], axis=1).clip(_MIN_CONTRAST_SD**2),
         levels=mean_levels,
         level_covariance=level_covariance + _MIN_LEVEL_SD**2 * np.eye(3),
@@ -244,6 +249,14 @@ def _moments(values: Floats, covariance: Doubles) -> tuple[Doubles, Doubles]:
     """Return the rows' means, and their covariance drawn towards `covariance`."""
     trust = values.shape[1] / (values.shape[1] + _PRIOR_MARKERS)
     return values.mean(1, np.float64), trust * np.cov(values) + (1 - trust) * covariance
+
+
+def _tail_df(values: Floats) -> float:
+    """Return the degrees of freedom at which Student's t has the columns' kurtosis (Mardia's)."""
+    gaps, n_rows = values - values.mean(1, np.float64, keepdims=True), len(values)
+    distances = (gaps * (np.linalg.pinv(np.cov(gaps)) @ gaps)).sum(0)
+    excess = np.mean(distances**2) / (n_rows * (n_rows + 2)) - 1
+    return float(4 + 2 / max(excess, 2 / (_MAX_DF - 4)))
 
 
 def _variance(residuals: Doubles) -> float:

@@ -174,8 +174,13 @@ def slow_centres(values, haploid, start, mean, precision, usual):
         weight, count = 1.2 * share * tail, share.sum(0)
         pull = (weight * gap).sum(0)
         squares = (weight * gap**2).sum(0) - pull**2 / (weight.sum(0) + 1)
-        matrix = precision + np.diag(weight.sum(0) / variance)
-        centre += np.linalg.solve(matrix, pull / variance + precision @ (mean - centre))
+        pulled = precision * (7 + 3) / (7 + (mean - centre) @ precision @ (mean - centre))
+        matrix = pulled + np.diag(weight.sum(0) / variance)
+        centre += np.linalg.solve(matrix, pull / variance + pulled @ (mean - centre))
+        for g in range(2):
+            lack = max((mean[g + 1] - mean[g]) / 3 - (centre[g + 1] - centre[g]), 0)
+            certainty = np.diag(matrix)[g : g + 2]
+            centre[g : g + 2] += lack * certainty[::-1] * [-1, 1] / certainty.sum()
         width = (6 + (squares / usual).sum()) / (6 + count.sum())
         variance = (squares + 30 * width * usual) / (count + 30)
         p = (count[2] + count[1] / 2 + 0.25) / (count.sum() + 0.5)
@@ -204,7 +209,7 @@ def test_fits_equal_their_slow_twins(backend):
     precision, wide = single(300 * np.eye(3) - 50), single(np.diag([1, 2, 3, 4, 5]))
     centres, levels = np.empty((10, 19), single), np.empty((5, 19), single)
     means = single(rng.normal(0, 0.1, (5, 19)))
-    kernel.fit_centres(values, haploid, mean[None], mean, precision, usual, centres)
+    kernel.fit_centres(values, haploid, mean[None], mean, precision, 7, usual, centres)
     kernel.fit_levels(values, baf, nearby, haploid, means, wide, 0.02, levels)
     for j, seen in enumerate(~np.isnan(values.T)):
         own = haploid[seen].astype(float)
@@ -223,6 +228,46 @@ def test_the_likeliest_start_wins():
     b = np.random.default_rng(3).normal(0.36, 0.015, (60, 1)).astype(np.float32)
     cells = mixtures.Cells(1 - b, b, np.array([True]), np.zeros(60, np.uint8))
     assert mixtures.fit_centres(cells, usual).pfb[0] < 0.05
+
+
+def test_a_probe_that_also_binds_elsewhere_keeps_its_genotypes():
+    rng, n, m = np.random.default_rng(4), 48, 1200
+    copies = rng.binomial(2, rng.uniform(0.2, 0.8, m), (n, m))
+    centres = rng.normal([[0.03], [0.55], [0.98]], [[0.01], [0.06], [0.007]], (3, m))
+    # A second site adds allele A at some SNPs, most of whose samples are BB.
+    centres[:, ::20] *= rng.uniform(0.65, 0.9, m // 20)
+    copies[:, ::60] = rng.binomial(2, 0.85, (n, m // 60))
+    b = centres[copies, np.arange(m)] + rng.normal(0, np.where(copies == 1, 0.025, 0.01))
+    data = ArrayData.from_arrays(
+        markers=pd.DataFrame({"name": range(m), "chrom": "1", "pos": 1 + np.arange(m)}),
+        samples=pd.DataFrame({"sample": range(n)}),
+        allele_a=1 - b,
+        allele_b=b,
+    )
+    right = np.round(2 * normalize.arrays(data).values("baf")) == copies
+    assert right[:, ::60].mean() > 0.97
+    assert right.mean() > 0.999
+
+
+def test_intensity_only_markers_may_shine_in_b():
+    data, _ = cohort(n=20)
+    a, single = data.values("allele_a"), ~data.values("polymorphic")
+    green = data.assign(
+        allele_a=np.where(single, 0, a), allele_b=np.where(single, a, data.values("allele_b"))
+    )
+    expected = normalize.arrays(data).values("lrr")
+    np.testing.assert_allclose(normalize.arrays(green).values("lrr"), expected, atol=1e-5)
+
+
+def test_clusters_of_the_first_format_count_a_alone_at_intensity_only_markers():
+    data, _ = cohort(n=20)
+    clusters = normalize.fit(data)
+    fields = {name: value for name, value in vars(clusters).items() if name != "sums_all"}
+    old = normalize.Clusters(**normalize.Clusters._upgraded(fields, 1))
+    with_b = data.assign(allele_b=np.nan_to_num(data.values("allele_b"), nan=100))
+    lrr = [normalize.arrays(with_b, c).values("lrr") for c in (old, clusters)]
+    single = ~data.values("polymorphic") & data.autosomal
+    assert np.median((lrr[1] - lrr[0])[:, single]) > 0.05
 
 
 def test_illumina_intensities_give_the_vendors_ratios(shared):
