@@ -64,7 +64,7 @@ class BeadChip:
             {
                 "name": [f"rs{k + 1}" for k in rng.permutation(n)],
                 "chrom": rng.choice(["1", "2", "3"], n),
-                "pos": 1_000_000 + 1000 * rng.permutation(n),
+                "pos": 1_000_000 + 500 * rng.permutation(n),
                 "pool": pool,
                 "assay_type": kind,
                 "address_a": a,

@@ -64,58 +64,96 @@ cdef inline void searched_cell(double place, double *low, double *high) noexcept
     high[0] = cell + 1 if cell <= CELLS - 2 else INFINITY
 
 
+ctypedef struct Locus:
+    double along
+    double across_squared
+    int32_t index
+    int32_t following  # in its bucket, or -1
+
+
+ctypedef struct Axis:
+    # Loci near an axis, in a bucket for the point of the sweep that each is nearest to.
+    double start
+    double step
+    Locus *loci
+    int32_t first[POINTS]
+    double closest[POINTS]  # a bucket's least squared distance from the axis
+
+
+cdef inline Py_ssize_t bucket_of(const Axis *axis, double along) noexcept nogil:
+    cdef double place = (along - axis.start) * (1 / axis.step) + 0.5
+    return <Py_ssize_t> min(place, POINTS - 1) if place > 0 else 0
+
+
+cdef void fill_buckets(
+    Axis *axis, const double[::1] along, const double[::1] across, double limit
+) noexcept nogil:
+    cdef Py_ssize_t count = 0, i, bucket
+    for i in range(along.shape[0]):  # with no branch, which would be mispredicted
+        axis.loci[count] = Locus(along[i], across[i] * across[i], <int32_t> i, -1)
+        count += across[i] <= limit
+    for bucket in range(POINTS):
+        axis.first[bucket], axis.closest[bucket] = -1, INFINITY
+    for i in range(count):
+        bucket = bucket_of(axis, axis.loci[i].along)
+        axis.loci[i].following, axis.first[bucket] = axis.first[bucket], <int32_t> i
+        axis.closest[bucket] = min(axis.closest[bucket], axis.loci[i].across_squared)
+
+
+cdef Py_ssize_t nearest(const Axis *axis, Py_ssize_t point, double low, double high) noexcept nogil:
+    """The index of the locus nearest to a point, of those from `low` to `high`; or -1."""
+    cdef Py_ssize_t lowest = bucket_of(axis, low), highest = bucket_of(axis, high)
+    cdef Py_ssize_t found = -1, away, bucket, i
+    cdef double place = axis.start + point * axis.step, best = INFINITY, gap, distance
+    cdef const Locus *locus
+    cdef int side
+    for away in range(max(point - lowest, highest - point) + 1):
+        gap = max(away - 0.501, 0) * axis.step  # to a bucket's near edge, less a margin
+        if gap * gap > best:
+            break
+        for side in range(1 + (away > 0)):
+            bucket = point + away if side else point - away
+            if not lowest <= bucket <= highest or gap * gap + axis.closest[bucket] > best:
+                continue
+            i = axis.first[bucket]
+            while i >= 0:
+                locus = &axis.loci[i]
+                distance = (locus.along - place) * (locus.along - place) + locus.across_squared
+                if distance <= best and low <= locus.along < high:
+                    if distance < best or locus.index < found:
+                        best, found = distance, locus.index
+                i = locus.following
+    return found
+
+
 def sweep(const double[::1] along, const double[::1] across, double start, uint8_t[::1] chosen):
     """Flag the loci nearest to 400 even points on an axis, from `start` to the furthest locus.
 
     Loci have finite coordinates `along` and `across` the axis. Of equally near ones the first wins.
     """
-    cdef Py_ssize_t n = along.shape[0], i, point, bucket, nearest
-    cdef int32_t first[POINTS]  # of the loci whose nearest point this is
-    cdef double closest[POINTS]  # their least squared distance from the axis
-    cdef int32_t *following
-    cdef double end = -INFINITY, low = -INFINITY, high = INFINITY
-    cdef double step, width, limit, place, best, gap, distance, per_step
-    cdef int direction
-    if not (across.shape[0] == chosen.shape[0] == n < 1U << 31):
+    cdef Py_ssize_t n = along.shape[0], point, found
+    cdef bint narrowed = n >= MIN_NARROWED_LOCI
+    cdef double end, width, low = -INFINITY, high = INFINITY
+    cdef Axis axis
+    if not (0 < across.shape[0] == chosen.shape[0] == n < 1U << 31):
         raise ValueError("sweep: the shapes disagree")
-    following = <int32_t *> malloc((n + 1) * sizeof(int32_t))
-    if following == NULL:
+    axis.loci = <Locus *> malloc(n * sizeof(Locus))
+    if axis.loci == NULL:
         raise MemoryError
     with nogil:
-        for i in range(n):
-            end = max(end, along[i])
-        step, width = (end - start) / (POINTS - 1), end / CELLS
-        limit, per_step = width if n >= MIN_NARROWED_LOCI else INFINITY, 1 / step
-        for point in range(POINTS):
-            first[point], closest[point] = -1, INFINITY
-        for i in range(n):
-            if across[i] <= limit:
-                place = (along[i] - start) * per_step + 0.5
-                bucket = <Py_ssize_t> min(place, POINTS - 1) if place > 0 else 0
-                following[i], first[bucket] = first[bucket], i
-                closest[bucket] = min(closest[bucket], across[i] * across[i])
-        for point in range(POINTS):
-            place, best, nearest = start + point * step, INFINITY, -1
-            if n >= MIN_NARROWED_LOCI:
-                searched_cell(place / width, &low, &high)
-            for direction in range(-1, 2, 2):
-                bucket = point + (direction > 0)
-                while 0 <= bucket < POINTS:
-                    gap = max(direction * (bucket - point) - 0.501, 0) * step
-                    if gap * gap > best:
-                        break
-                    i = first[bucket] if gap * gap + closest[bucket] <= best else -1
-                    while i >= 0:
-                        distance = (along[i] - place) * (along[i] - place) + across[i] * across[i]
-                        if (distance < best or distance == best and i < nearest) and (
-                            n < MIN_NARROWED_LOCI or low <= along[i] / width < high
-                        ):
-                            best, nearest = distance, i
-                        i = following[i]
-                    bucket += direction
-            if nearest >= 0:
-                chosen[nearest] = True
-    free(following)
+        end = along[0]
+        for point in range(n):
+            end = max(end, along[point])
+        axis.start, axis.step, width = start, (end - start) / (POINTS - 1), end / CELLS
+        fill_buckets(&axis, along, across, width if narrowed else INFINITY)
+        for point in range(POINTS if end > start else 0):
+            if narrowed:
+                searched_cell((start + point * axis.step) / width, &low, &high)
+                low, high = low * width, high * width
+            found = nearest(&axis, point, low, high)
+            if found >= 0:
+                chosen[found] = True
+    free(axis.loci)
 
 
 cdef double select(double *values, Py_ssize_t n, Py_ssize_t rank) noexcept nogil:
@@ -287,7 +325,7 @@ def ratios(
         for block in range((n + LANES - 1) // LANES):
             j = block * LANES
             a, b, middle = load(&x[j], n - j), load(&y[j], n - j), load(&thetas[1, j], n - j)
-            theta = theta_of(a, b)
+            theta = choose(present(a + b), theta_of(a, b), splat(NAN))
             lower = less(theta, middle)
             # How far theta lies from AB towards the homozygote on its side.
             share = (theta - middle) / (

@@ -141,7 +141,7 @@ def channels(
 
 def _binned(x: Any, y: Any, norm_ids: Any) -> tuple[Bins, Floats]:
     shapes = [np.shape(values) for values in (x, y, norm_ids)]
-    if len(set(shapes)) > 1 or len(shapes[0]) != 1:
+    if len(set(shapes)) > 1 or len(shapes[0]) != 1 or not shapes[0][0]:
         raise InputError(f"Expected x, y and norm_ids of one array, found the shapes {shapes}.")
     bins, raw = Bins(np.asarray(norm_ids)), floats([x, y])
     return bins, floats(np.where(np.isfinite(raw).all(0), raw, 0)[:, bins.order])

@@ -119,7 +119,9 @@ def recognise(files: Mapping[Path, bytes], given: Annotations) -> list[Reader]:
     chip = Chip(_manifest(given, [*idats, *gtcs][0]), given.clusters)
     scans: list[_Scan] = []
     for survey, paths in ((_survey_idat, idats), (_survey_gtc, gtcs)):
-        scans += blocks.run(survey, chip, paths, label="Checking", n_threads=1, checkpoint=False)
+        scans += blocks.run(
+            survey, chip, paths, label="Checking", n_threads=given.n_threads, checkpoint=False
+        )
     arrays = _by_array(_with_iso_dates(scans))
     own_ratios = given.clusters is None and all("" in a and a[""].has_ratios for a in arrays)
     readers = [_reader(array, chip, own_ratios) for array in arrays]
