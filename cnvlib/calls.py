@@ -90,6 +90,11 @@ def _kinds(copy_number: ArrayLike, ploidy: ArrayLike) -> ExtensionArray:
     return pd.array(np.where(np.asarray(copy_number) < ploidy, "loss", "gain"), dtype=str)
 
 
+def stated_ploidy(calls: pd.DataFrame) -> pd.Series:
+    """Return the calls' own `ploidy`, which is NaN where they have none."""
+    return pd.to_numeric(calls.reindex(columns=["ploidy"])["ploidy"], errors="coerce").astype(float)
+
+
 def likely_ploidy(calls: pd.DataFrame) -> NDArray[np.intp]:
     """Guess without the sexes: two copies are a call only in someone who should have one."""
     chrom = calls["chrom"]
@@ -105,10 +110,11 @@ def pseudoautosomal(
     if build in genome.PSEUDOAUTOSOMAL_X:
         middle = (intervals["start"].to_numpy() + intervals["end"].to_numpy()) // 2
         inside = genome.in_pseudoautosomal(intervals["chrom"], middle, build)
-    if data is not None and "pseudoautosomal" in data:
+    if data is not None:
         first, stop = marker_ranges(data, intervals)
         holding = stop > first
-        inside[holding] = data.values("pseudoautosomal")[((first + stop) // 2)[holding]]
+        flags = data.values("pseudoautosomal", default=False)
+        inside[holding] = flags[((first + stop) // 2)[holding]]
     return inside
 
 

@@ -1,7 +1,7 @@
 """The regions in which a cohort's calls recur, and each sample's copies of them."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self, TypeAlias
 
@@ -103,6 +103,13 @@ class Cohort:
             for chip in (chip for chip in blind if blind[chip][example]):
                 column[self.sheet["chip"] == chip] = NOT_ASSAYED
         return table, codes
+
+    def ploidy_of_calls(self) -> Floats:
+        """Return the copies expected of each call's sample there, or NaN if they are not known."""
+        table, codes = replace(self, sheet=self.sheet.assign(chip=None)).ploidies(self.calls)
+        return np.where(
+            self.calls["chrom"] == genome.MITOCHONDRIAL, np.nan, table[self.sample, codes]
+        )
 
     def _blind_chips(self, regions: pd.DataFrame) -> dict[str, Mask]:
         """Return for each of several chips the regions in which it has no marker."""

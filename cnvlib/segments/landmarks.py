@@ -190,15 +190,21 @@ def _centromeres(build: str) -> dict[str, tuple[int, int]]:
     return {str(chrom): (own["start"].min(), own["end"].max()) for chrom, own in bands}
 
 
+def past_the_end(table: pd.DataFrame, build: str | None) -> dict[str, int]:
+    """Return how far a tidy table reaches on each chromosome whose end in `build` it passes."""
+    if (lengths := genome.CHROMOSOME_LENGTHS.get(build or "")) is None:
+        return {}
+    ends = table.groupby("chrom")["end"].max().items()
+    return {str(chrom): end for chrom, end in ends if end > lengths.get(str(chrom), end)}
+
+
 def require_fit(table: pd.DataFrame, build: str | None, what: str) -> None:
     """Refuse a tidy table that reaches past the end of a chromosome of a built-in build."""
-    for chrom, end in table.groupby("chrom")["end"].max().items():
-        length = genome.CHROMOSOME_LENGTHS.get(build or "", {}).get(str(chrom), end)
-        if end > length:
-            raise InputError(
-                f"The {what} reach {chrom}:{end:,}, but in {build} that chromosome ends at "
-                f"{length:,}. Are they of another build?"
-            )
+    for chrom, end in past_the_end(table, build).items():
+        raise InputError(
+            f"The {what} reach {chrom}:{end:,}, but in {build} that chromosome ends at "
+            f"{genome.CHROMOSOME_LENGTHS[str(build)][chrom]:,}. Are they of another build?"
+        )
 
 
 def on_one_genome(
@@ -208,8 +214,9 @@ def on_one_genome(
     present = {what: table for what, table in given.items() if table is not None}
     recorded = {what: getattr(table, "attrs", {}).get("build") for what, table in present.items()}
     build = tables.common_build(given=build, **recorded)
-    calls = tables.tidy_intervals(given["calls"], "calls", tables.species_of(given["calls"], build))
-    species = tables.species_of(calls, build)
+    stated = next(filter(None, (tables.species_of(t, build) for t in present.values())), None)
+    calls = tables.tidy_intervals(given["calls"], "calls", stated)
+    species = stated or tables.species_of(calls)
     tidy = {
         what: calls if what == "calls" else tables.tidy_intervals(table, what, species)
         for what, table in present.items()

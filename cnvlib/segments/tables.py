@@ -40,7 +40,7 @@ def tidy_intervals(frame: pd.DataFrame, what: str, species: str | None = None) -
             "Intervals are 0-based and half-open: subtract 1 from 1-based starts."
         )
     tidy = frame.assign(chrom=pd.array(names, dtype=str).take(codes), start=start, end=end)
-    if species is None and found != "human":
+    if found != "human":
         # Without its prefix, an animal's "chr23" would next be taken for PLINK's code of X.
         tidy.attrs["species"] = found
     return tidy
@@ -147,7 +147,9 @@ def common_build(**builds: str | None) -> str | None:
     known = {what: genome.name_build(build) for what, build in builds.items() if build}
     if len(set(known.values())) > 1:
         found = ", ".join(f"{build} ({what})" for what, build in known.items())
-        raise InputError(f"The genome builds differ: {found}. Lift one over to the other first.")
+        raise InputError(
+            f"The genome builds differ: {found}. Lift one over first, with io.liftover."
+        )
     return next(iter(known.values()), None)
 
 

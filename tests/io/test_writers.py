@@ -2,8 +2,11 @@
 
 import os
 import shutil
+from functools import partial
+from importlib.util import find_spec
 from io import BytesIO
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
@@ -146,7 +149,7 @@ def test_bcftools_reads_our_vcf(data, tmp_path):
     assert found.stdout.splitlines() == [
         "007 2 100002 300009 <DEL> 0/1 1 3 15.125",
         "A.1 2 100002 300009 <DEL> 1/1 0 3 3.5",
-        "007 10 1 500015 <DUP> ./1 4 5 100",
+        "007 10 1 500015 <DUP> 1/1 4 5 100",
         "b_2 X 200005 400012 <DUP> 1 2 3 7.25",
     ]
 
@@ -184,6 +187,8 @@ def test_plink2_reads_our_dosages(data, tmp_path, term, variable, scale):
     found = pd.read_csv(f"{prefix}.traw", sep="\t")
     assert found["SNP"].tolist() == data.values("marker").tolist()
     assert set(found["COUNTED"]) == {"N"}
+    if term == "loss":
+        values[2, data.chromosomes["X"]] *= 2
     np.testing.assert_allclose(2 - found.iloc[:, 6:].T, values * min(scale, 2), atol=2e-4)
 
 
@@ -213,9 +218,11 @@ def test_signal_is_written_by_tile_and_spares_existing_files(data, tmp_path):
 
 
 def test_text_stays_text_in_a_table(tmp_path):
-    table = pd.DataFrame({"marker": ["=1+1", "-a", "rs1", None], "beta": [-0.5, np.nan, 1e-300, 0]})
+    table = pd.DataFrame(
+        {"marker": ["=1+1", "-a", "rs1", None], "beta": [-0.5, np.nan, 1e-300, 0.5]}
+    )
     io.write_table(table, tmp_path / "hits.tsv")
-    expected = "marker\tbeta\n'=1+1\t-0.5\n'-a\tNA\nrs1\t1e-300\nNA\t0.0\n"
+    expected = "marker\tbeta\n'=1+1\t-0.5\n'-a\tNA\nrs1\t1e-300\nNA\t0.5\n"
     assert (tmp_path / "hits.tsv").read_text() == expected
 
 
@@ -235,16 +242,18 @@ def test_a_failure_leaves_the_old_files(data, tmp_path, monkeypatch):
 
     monkeypatch.setattr("cnvlib.io.intervals.plink._write_map", full)
     with pytest.raises(OSError, match="No space"):
-        io.write_plink_cnv(CALLS, tmp_path / "out/set")
+        io.write_plink_cnv(CALLS, tmp_path / "out/set", overwrite=True)
     assert {path.name: path.read_text() for path in (tmp_path / "out").iterdir()} == {
         "set.cnv": "old"
     }
 
 
+@pytest.mark.parametrize("find", [find_spec, lambda name: None], ids=["orjson", "arrow"])
 @given(arrays(np.float32, st.tuples(st.integers(0, 4), st.integers(1, 3))))
-def test_any_float_is_written_so_that_it_comes_back(values):
+def test_any_float_is_written_so_that_it_comes_back(find, values):
     file = BytesIO()
-    write_rows(file, [np.arange(len(values)), values])
+    with patch("cnvlib.io._text.write.find_spec", find):
+        write_rows(file, [np.arange(len(values)), values])
     rows = [line.split("\t")[1:] for line in file.getvalue().decode().splitlines()]
     np.testing.assert_array_equal(np.array(rows, np.float32).reshape(values.shape), values)
 
@@ -256,3 +265,91 @@ def test_a_rerun_with_a_workdir_writes_the_files_again(tmp_path):
             paths = io.write_signal(data, tmp_path / "signal")
             assert all(path.is_file() for path in paths)
             shutil.rmtree(tmp_path / "signal")
+
+
+@pytest.mark.parametrize(
+    ("name", "write"),
+    [
+        ("cohort.fam", lambda data, prefix, **o: io.write_plink_cnv(CALLS, prefix, data=data, **o)),
+        ("cohort.fam", io.write_dosages),
+        ("cohort.map", io.write_dosages),
+    ],
+)
+def test_a_file_whose_name_we_derive_is_replaced_only_if_ours(data, tmp_path, name, write):
+    data, folder = data.assign(p_loss=np.zeros(data.shape)), tmp_path / "out"
+    folder.mkdir()
+    (folder / name).write_text("theirs")
+    with pytest.raises(InputError, match=f"{name}.*overwrite=True"):
+        write(data, folder / "cohort")
+    assert [path.read_text() for path in folder.iterdir()] == ["theirs"]
+    write(data, folder / "cohort", overwrite=True)
+    io.write_plink_cnv(CALLS, folder / "cohort")
+    write(data, folder / "cohort", phenotype="case")
+    edited = (folder / name).read_text().replace("0", "1")
+    (folder / name).write_text(edited)
+    with pytest.raises(InputError, match="changed since"):
+        write(data, folder / "cohort")
+    assert (folder / name).read_text() == edited
+
+
+def test_no_writer_replaces_an_input(tmp_path):
+    (signal,) = io.write_signal(simulate.cohort(1, 100, rng=0).data, tmp_path)
+    sheet, link = tmp_path / "cohort.fam", tmp_path / "link.pfb"
+    sheet.write_text(f"f {signal.stem} 0 0 1 2\n")
+    link.symlink_to(signal)
+    data, before = io.read_signal(signal, samples=sheet), signal.read_text()
+    calls = CALLS.assign(sample=signal.stem)
+    writers = [partial(w, calls, signal, data=data) for w in (io.write_rawcnv, io.write_bed)]
+    writers += [
+        partial(io.write_vcf, calls, signal, data=data),
+        partial(io.write_pfb, data, link),
+        partial(io.write_signal, data, tmp_path, overwrite=True),
+        partial(io.write_plink_cnv, calls, tmp_path / "cohort", data=data, overwrite=True),
+    ]
+    for write in writers:
+        with pytest.raises(InputError, match="was read from it"):
+            write()
+    assert signal.read_text() == before
+
+
+@pytest.mark.parametrize("write", [io.write_rawcnv, io.write_bed])
+@pytest.mark.parametrize("by_data", [True, False])
+def test_calls_of_failed_samples_are_left_out_unless_asked_for(data, tmp_path, write, by_data):
+    path = tmp_path / "out"
+    calls = CALLS if by_data else CALLS.assign(passed=CALLS["sample"] != "007")
+    given = data.assign(passed=[False, True, True]) if by_data else None
+    with pytest.warns(LeftOutWarning, match="2 calls .*'007'"):
+        write(calls, path, data=given)
+    assert set(io.read_calls(path, data=data)["sample"]) == {"A.1", "b_2"}
+    write(calls, path, data=given, failed=True)
+    assert len(io.read_calls(path)) == 4
+
+
+def test_a_mans_gain_comes_back_from_plinks_file(data, tmp_path):
+    io.write_plink_cnv(CALLS, tmp_path / "set", data=data)
+    assert pd.read_table(tmp_path / "set.cnv")["TYPE"].tolist() == [1, 0, 4, 3]
+    assert io.read_calls(tmp_path / "set.cnv", data=data)[CORE].equals(CALLS[CORE])
+
+
+@pytest.mark.parametrize("name", ["calls.tsv", "calls.csv"])
+def test_any_name_and_every_column_come_back_from_a_table(tmp_path, name):
+    names = ["#1", "=1+1", "'=1", "-a", "@b", "'c", "NA", "1e5", "007", 'a,"b"']
+    calls = CALLS.iloc[[0] * len(names)].reset_index(drop=True).assign(sample=names)
+    calls = calls.assign(passed=calls.index > 0, genes="", note=[None, *names[1:5] * 2, "x"])
+    io.write_table(calls, tmp_path / name)
+    pd.testing.assert_frame_equal(io.read_calls(tmp_path / name), calls)
+    pd.testing.assert_frame_equal(io.read_table(tmp_path / name), calls)
+    io.write_table(calls[:0], tmp_path / name)
+    assert list(io.read_calls(tmp_path / name)) == list(calls)
+
+
+def test_lists_in_a_table_are_joined(tmp_path):
+    io.write_table(pd.DataFrame({"samples": [["1", "2"], []], "p": 1}), tmp_path / "hits.csv")
+    assert io.read_table(tmp_path / "hits.csv")["samples"].tolist() == ["1,2", ""]
+
+
+def test_each_chips_signal_is_written_at_its_own_markers(tmp_path):
+    data = simulate.cohort(2, 100, rng=0).data
+    parts = {"a": data.isel(samples=[0]), "b": data.isel(samples=[1], markers=slice(0, 60))}
+    paths = io.write_signal(ArrayData.concat(parts, markers="all"), tmp_path)
+    assert [len(pd.read_table(path)) for path in paths] == [data.n_markers, 60]

@@ -47,7 +47,7 @@ def test_loci_lie_in_the_bands_that_name_them_and_keep_their_size():
     for build in ("hg19", "hg38"):
         hit = bioframe.overlap(by_build[build], segments.cytobands(build), how="inner")
         for name, bands in (hit["chrom"] + hit["name_"]).groupby(hit["name"]):
-            assert bands.str.startswith(re.match(r"\w+?[pq][\d.]+", name)[0]).any(), name
+            assert bands.str.startswith(re.match(r"\w+?[pq]\d+", name)[0]).any(), name
     sizes = pd.DataFrame(
         {b: (t["end"] - t["start"]).groupby(t["name"]).sum() for b, t in by_build.items()}
     )

@@ -1,130 +1,256 @@
-"""BED, and tables with a header for chromosome, start and end. Both are 0-based and half-open."""
+"""BED, and tables with a header for chromosome, start and end."""
 
 import re
+from collections.abc import Collection
 
 import pandas as pd
 
+from cnvlib._core.data import ArrayData
 from cnvlib._core.fitted import FilePath
 from cnvlib.calls import place_names
 from cnvlib.errors import InputError, some
-from cnvlib.io._text.fields import CHROM, INTEGER, SAMPLE, TEXT, key, typed
+from cnvlib.io._text.fields import CHROM, INTEGER, SAMPLE, TEXT, key
 from cnvlib.io._text.header import find_table, has
 from cnvlib.io._text.table import Table
 from cnvlib.io._text.write import write_line, write_rows, writing
-from cnvlib.io.intervals.common import for_writing, intervals_from, sequence_names
+from cnvlib.io.intervals.common import on_genome
+from cnvlib.io.intervals.export import for_writing, sequence_names
+from cnvlib.io.tables import restored
+from cnvlib.segments.tables import DIRECTION_WORDS
 
-_BOUNDS = {
-    "chrom": CHROM,
-    "start": ("start", "chromstart", "begin", "startpos", "startposition"),
-    "end": ("end", "chromend", "stop", "endpos", "endposition"),
-}
-_NAME = ("name", "id", "region", "locus", "gene", "genename", "symbol")
-_FIELDS = (
-    "chrom",
-    "start",
-    "end",
-    "name",
-    "score",
-    "strand",
-    "thick_start",
-    "thick_end",
-    "rgb",
-    "n_blocks",
-    "block_sizes",
-    "block_starts",
-)
-_COPIES = {"del": 1, "deletion": 1, "loss": 1, "dup": 3, "duplication": 3, "gain": 3}
-_MAX_COPIES = 20
 EXPECTED = "BED, or a table with the columns chrom, start and end"
+
+# Headings, as `key` spells them. An earlier one wins if a table has several.
+_ZERO_BASED_START = ("start", "chromstart", "begin")
+# These are the positions of markers or bases, so 1-based: QuantiSNP, CNVgears, DNAcopy, BioMart.
+_ONE_BASED_START = ("startpos", "startposition", "startpositionbp", "startbp", "posstart")
+_ONE_BASED_START += ("locstart", "genestartbp")
+_END = ("end", "chromend", "stop", "endpos", "endposition", "endpositionbp", "endbp", "posend")
+_BOUNDS = {
+    "chrom": (*CHROM, "chromosomescaffoldname"),
+    "start": _ZERO_BASED_START + _ONE_BASED_START,
+    "end": (*_END, "locend", "geneendbp"),
+}
+# GRanges, cnvPartition and DGV head a 1-based column "start", and are known by these.
+_ONE_BASED_SIGNS = ("seqnames", "cnvvalue", "variantaccession")
+_LENGTH = ("width", "length", "size", "lengthbp")
+_NAME = ("name", "id", "region", "locus", "gene", "genename", "symbol")
+_DIRECTION = ("type", "svtype", "kind", "cnv", "cnvtype")
+_CALL_COLUMNS = {
+    "sample": (*SAMPLE, "name", "id"),
+    "copy_number": ("copynumber", "cn", "copies", "cnvvalue", "cnstate", *_DIRECTION),
+    "n_markers": ("nmarkers", "numsnp", "sites", "noprobes", "numprobes", "nummark"),
+    "confidence": ("confidence", "conf", "cnvconf", "maxlogbf"),
+    "first_marker": ("firstmarker", "startsnp", "startprobeid"),
+    "last_marker": ("lastmarker", "endsnp", "endprobeid"),
+    "ploidy": ("ploidy",),
+}
+_BED_FIELDS = ("chrom", "start", "end", "name", "score", "strand", "thick_start", "thick_end")
+_BED_FIELDS += ("rgb", "n_blocks", "block_sizes", "block_starts")
+_CHROMOSOME = re.compile(
+    r"(?i)chr.+|\d{1,3}[a-z]?|[XYZW]|XY|PAR[12]|MT?|[IVX]+|(LG|BTA|OAR|SSC|CFA|ECA|GGA)_?\w+"
+    r"|[A-Z]{2}_?\d{6,}\.\d+|.*(scaffold|contig|ctg).*"
+)
+_MAX_CHROMOSOME_NUMBER = 99
+_MAX_COPIES = 20
 
 is_header = has(*_BOUNDS.values())
 
 
 def is_row(fields: list[str]) -> bool:
-    """Tell whether a line starts with a chromosome and two positions."""
-    return len(fields) >= 3 and all(re.fullmatch(r"\d[\d.,e+]*", field) for field in fields[1:3])
+    """Tell whether a line has two numbers where BED has its positions."""
+    return len(fields) >= 3 and all(re.fullmatch(r"\d[\d.,eE+]*", field) for field in fields[1:3])
 
 
-def read_regions(path: FilePath, *, species: str | None = None) -> pd.DataFrame:
+def read_regions(
+    path: FilePath,
+    *,
+    species: str | None = None,
+    build: str | None = None,
+    one_based: bool | None = None,
+) -> pd.DataFrame:
     """Read intervals from BED, or from a table with a header.
 
-    The result has `chrom`, `start` and `end` (0-based and half-open, as the file's are taken to
-    be), `name`, and the file's other columns. The name is the column so headed, or else the fourth,
-    or else the interval itself.
+    Parameters
+    ----------
+    path : str or path
+        The file, perhaps compressed.
+    species : str, optional
+        Such as "cattle". By default it is inferred from the chromosomes.
+    build : str, optional
+        The genome build, so that the regions are refused beside calls of another. By default it is
+        the one that the file's header or name gives, if any.
+    one_based : bool, optional
+        Whether the file's starts are 1-based. By default they are where the headings, or a column
+        of lengths, show it.
+
+    Returns
+    -------
+    DataFrame
+        `chrom`, `start` and `end` (0-based, half-open), `name`, and the file's other columns. The
+        name is the column so headed, or else the fourth, or else the interval itself.
+
+    Examples
+    --------
+    >>> from pathlib import Path
+    >>> from cnvlib import io
+    >>> _ = Path("loci.bed").write_text("chr16\\t29650000\\t30200000\\t16p11.2\\n")
+    >>> io.read_regions("loci.bed", build="hg19")
+      chrom     start       end     name
+    0    16  29650000  30200000  16p11.2
     """
     table = find_table(path, EXPECTED, is_header, is_row)
-    frame = named(intervals_from(intervals(table), table.path, species), table)
+    frame = named(placed(intervals(table, one_based), table, species, build), table)
     if "name" not in frame:
         frame["name"] = place_names(frame)
     first = [*_BOUNDS, "name"]
-    rest = {n: typed(frame[n], f"{path}, column {n!r}") for n in frame.columns.drop(first)}
-    return frame[first].assign(**rest)
+    return restored(frame[[*first, *frame.columns.drop(first)]], table)
+
+
+def placed(
+    frame: pd.DataFrame, table: Table, species: str | None, build: str | None
+) -> pd.DataFrame:
+    """Return what `on_genome` does. BED and our own tables never give X and Y as numbers."""
+    codes = (
+        bool(table.header) and not table.header[0].startswith("#") and "ploidy" not in table.keys
+    )
+    return on_genome(frame, table.path, species, build, preamble=table.preamble, codes=codes)
 
 
 def named(frame: pd.DataFrame, table: Table) -> pd.DataFrame:
     """Return `intervals` with a `name`, if a column is so headed or stands where BED's does."""
-    others = list(frame.columns[3:])
+    others = list(frame.columns.drop(list(_BOUNDS)))
     found = [name for wanted in _NAME for name in others if key(name) == wanted]
-    found += others[:1] if table.find(CHROM) == 0 else []
+    if table.find(CHROM) == 0:
+        found += [name for name in others[:1] if key(name) not in (*_LENGTH, "strand")]
     return frame.assign(name=frame[found[0]]) if found else frame
 
 
-def intervals(table: Table) -> pd.DataFrame:
-    """Return a table's `chrom`, `start` and `end`, and its other columns as text."""
+def intervals(
+    table: Table, one_based: bool | None = None, only: Collection[str] | None = None
+) -> pd.DataFrame:
+    """Return a table's `chrom`, `start` and `end`, 0-based, and as text its other columns.
+
+    With `only`, the others are those whose `key` is among these.
+    """
     if table.header:
         names = [heading.lstrip("#") or "row" for heading in table.header]
         for name, keys in _BOUNDS.items():
             names[table.require(keys, name)] = name
     else:
-        names = [*_FIELDS, *(f"column{k}" for k in range(13, table.width + 1))][: table.width]
-    if len(set(names)) < len(names):
-        raise InputError(f"{table.path}: a column occurs twice among {some(names, 20)}.")
-    ordered = [*_BOUNDS, *(name for name in names if name not in _BOUNDS)]
-    columns = {n: (names.index(n), INTEGER if n in ("start", "end") else TEXT) for n in ordered}
-    return table.read(columns, filled=["chrom"]).to_pandas(use_threads=False)
+        _require_bed(table)
+        extra = (f"column{k + 1}" for k in range(len(_BED_FIELDS), table.width))
+        names = [*_BED_FIELDS, *extra][: table.width]
+    others = [name for name in names if name not in _BOUNDS and (only is None or key(name) in only)]
+    if len(twice := [name for name in (*_BOUNDS, *others) if names.count(name) > 1]):
+        raise InputError(f"{table.path}: the column {twice[0]!r} occurs twice.")
+    kinds = {"chrom": TEXT, "start": INTEGER, "end": INTEGER} | dict.fromkeys(others, TEXT)
+    columns = {name: (names.index(name), kind) for name, kind in kinds.items()}
+    frame = table.read(columns, filled=["chrom"]).to_pandas(use_threads=False)
+    if one_based is None:
+        one_based = _is_one_based(table, frame)
+    # Some programs start a chromosome's first segment at 0 all the same.
+    return frame.assign(start=frame["start"] - ((frame["start"] > 0) & one_based))
 
 
-def parse_calls(table: Table) -> pd.DataFrame:
+def _require_bed(table: Table) -> None:
+    """Refuse a table without a header whose first column is not the chromosome."""
+    rows = [row for row in table.rows if is_row(row)]
+    alike = sum(bool(_CHROMOSOME.fullmatch(row[0])) for row in rows)
+    # Numbered samples look like chromosomes, but then the second column does too.
+    shifted = all(
+        is_row(row[1:])
+        and "".join(row[1:4]).isdecimal()
+        and int(row[1]) <= _MAX_CHROMOSOME_NUMBER < int(row[2]) < int(row[3])
+        for row in rows
+    )
+    if shifted or not alike:
+        raise InputError(
+            f"{table.path}: there is no header, and the rows do not begin with a chromosome, a "
+            f"start and an end, as in BED: {some(rows[0])}. Add a header that names the columns, "
+            "such as 'sample chrom start end cn'."
+        )
+
+
+def _is_one_based(table: Table, frame: pd.DataFrame) -> bool:
+    if not table.header:
+        return False
+    if table.find(_ZERO_BASED_START) is None or table.find(_ONE_BASED_SIGNS) is not None:
+        return True
+    lengths = frame[[name for name in frame if key(name) in _LENGTH]]
+    inclusive = frame["end"] - frame["start"] + 1
+    return any(
+        (column == inclusive).all() for _, column in restored(lengths, table).items() if len(column)
+    )
+
+
+def parse_calls(table: Table, one_based: bool | None) -> pd.DataFrame:
     """Return calls. Without a header, the sample and the copy number or type follow the end."""
-    frame = intervals(table)
-    spellings = {"sample": (*SAMPLE, "name", "id"), "n_markers": ("nmarkers", "numsnp", "sites")}
-    spellings["copy_number"] = ("copynumber", "cn", "copies", "type", "svtype", "kind", "cnv")
-    spellings["confidence"] = ("confidence", "conf")
-    spellings["ploidy"] = ("ploidy",)
+    frame = intervals(table, one_based)
     if table.header:
-        keys = {key(name): name for name in frame}
-        found = {
-            ours: next((keys[k] for k in ks if k in keys), None) for ours, ks in spellings.items()
-        }
-        frame = frame.rename(columns={theirs: ours for ours, theirs in found.items() if theirs})
+        headings = {key(name): name for name in frame}
+        # In CNVRanger's GRanges the state is the copy number; in PennCNV's tables it is not.
+        if "seqnames" in table.keys and "state" in headings:
+            headings.setdefault("cnstate", headings["state"])
+        for ours, keys in _CALL_COLUMNS.items():
+            if ours not in frame and (found := [headings[k] for k in keys if k in headings]):
+                frame = frame.rename(columns={found[0]: ours})
     elif table.width >= 5:
-        swapped = frame["name"].str.lower().isin(_COPIES).all()
+        swapped = _words(frame["name"]).isin(DIRECTION_WORDS).all()
         names = ["copy_number", "sample"] if swapped else ["sample", "copy_number"]
         frame = frame.iloc[:, :5].set_axis([*_BOUNDS, *names], axis=1)
     if not {"sample", "copy_number"} <= set(frame):
-        raise InputError(f"{table.path}: calls need a sample and a copy number after the end.")
-    frame["copy_number"] = _copy_numbers(frame["copy_number"], table)
-    others = frame.columns.drop([*_BOUNDS, "sample", "copy_number"])
-    return frame.assign(**{n: typed(frame[n], f"{table.path}, column {n!r}") for n in others})
+        raise InputError(
+            f"{table.path}: calls need a sample and a copy number, after the end or under the "
+            f"headings 'sample' and 'cn'; found {some(table.header or table.rows[0], 12)}."
+        )
+    words = _words(frame.pop("copy_number"))
+    frame = restored(frame, table).assign(copy_number=_copy_numbers(words, table))
+    return frame.assign(kind=words) if frame["copy_number"].isna().any() else frame
 
 
-def _copy_numbers(column: pd.Series, table: Table) -> pd.Series:
-    words = column.str.lower().str.strip("<>")
-    copies = words.map(_COPIES).astype(float).fillna(pd.to_numeric(words, errors="coerce"))
-    bad = ~copies.isin(range(_MAX_COPIES + 1))
+def _words(column: pd.Series) -> pd.Series:
+    return column.str.lower().str.strip("<>")
+
+
+def _copy_numbers(words: pd.Series, table: Table) -> pd.Series:
+    """Return copy numbers, which are missing for a direction such as DEL."""
+    copies = pd.to_numeric(words.str.replace(",", "."), errors="coerce").astype(float)
+    bad = ~(copies.isin(range(_MAX_COPIES + 1)) | words.isin(DIRECTION_WORDS))
     # In plain BED the fifth column is a score, often 0 throughout.
-    if bad.any() or (not table.header and table.width > 5 and not copies.any()):
+    if bad.any() or (not table.header and table.width > 5 and (copies == 0).all()):
         raise InputError(
             f"{table.path}, call {bad.argmax() + 1}: expected a copy number, DEL or DUP, found "
-            f"{column.iloc[bad.argmax()]!r}, which may be a score. Head the right column 'cn'."
+            f"{words.iloc[bad.argmax()]!r}, which may be a score. Head the right column 'cn'."
         )
     return copies
 
 
-def write_bed(calls: pd.DataFrame, path: FilePath, *, prefix: str = "chr") -> None:
-    """Write calls as BED: the name is the sample, and the score is the copy number."""
-    calls = for_writing(calls).sort_values(["chrom", "start", "end"])
+def write_bed(
+    calls: pd.DataFrame,
+    path: FilePath,
+    *,
+    data: ArrayData | None = None,
+    prefix: str = "chr",
+    failed: bool = False,
+) -> None:
+    """Write calls as BED: the name is the sample, and the score is the copy number.
+
+    Parameters
+    ----------
+    calls : DataFrame
+        `sample`, `chrom`, `start`, `end` and `copy_number`.
+    path : str or path
+        The file. A ``.gz`` is compressed so that tabix can index it.
+    data : ArrayData, optional
+        The signal, for its verdicts of quality control, and so that none of its files is replaced.
+    prefix : str
+        What stands before each chromosome's name.
+    failed : bool
+        Write the calls of samples that failed quality control too.
+    """
+    calls = for_writing(calls, data, failed=failed).calls.sort_values(["chrom", "start", "end"])
     columns = ["start", "end", "sample", "copy_number"]
-    with writing(path) as file:
+    with writing(path, data, indexable=True) as file:
         write_line(file, ["#chrom", *columns])
         write_rows(file, [sequence_names(calls["chrom"], prefix), *(calls[c] for c in columns)])

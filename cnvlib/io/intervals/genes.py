@@ -1,6 +1,7 @@
 """Gene models: GTF and GFF3, UCSC's refGene and refFlat, and BED."""
 
 import re
+from urllib.parse import unquote
 
 import pandas as pd
 import pyarrow as pa
@@ -12,24 +13,35 @@ from cnvlib.io._text.fields import INTEGER, TEXT
 from cnvlib.io._text.header import find_table, has
 from cnvlib.io._text.table import Table
 from cnvlib.io.intervals import bed
-from cnvlib.io.intervals.common import intervals_from
 from cnvlib.segments import intervals
 
 _EXPECTED = "GTF, GFF3, UCSC's refGene or refFlat, or BED with names"
 _GTF_ROW = re.compile(r"([^\t]*\t){3}\d+\t\d+\t[^\t]*\t[-+.?]\t[^\t]*\t[^\t]*")
 _UCSC_ROW = re.compile(r"([^\t]+\t){2,3}[-+](\t\d+){5}(\t[\d,]+){2}(\t.*)?")
-_NAME_TAGS = ("gene_name", "gene", "Name", "gene_id")
+_FEATURES = "(gene|transcript|RNA|exon|gene_segment)$"
+_MAX_DEPTH = 8  # of GFF3's parents; an exon of a miRNA is three below its gene
 _COLUMNS = ["chrom", "start", "end", "name", "feature"]
 
 
-def read_genes(path: FilePath, *, species: str | None = None) -> pd.DataFrame:
+def read_genes(
+    path: FilePath, *, species: str | None = None, build: str | None = None
+) -> pd.DataFrame:
     """Read genes and their exons from GTF, GFF3, refGene, refFlat or BED.
 
-    The result has `chrom`, `start`, `end` (0-based, half-open), `name` and `feature`, which is
-    "gene" or "exon". A gene's overlapping transcripts are joined, and so are its exons. BED gives
-    exons only if it has twelve columns.
+    Parameters
+    ----------
+    path : str or path
+        The file, perhaps compressed. BED gives exons only if it has twelve columns.
+    species, build : str, optional
+        As in `read_regions`.
+
+    Returns
+    -------
+    DataFrame
+        `chrom`, `start`, `end` (0-based, half-open), `name` and `feature`, which is "gene" or
+        "exon". A gene's overlapping transcripts are joined, and so are its exons.
     """
-    table = find_table(path, _EXPECTED, _is_header, _is_row)
+    table = find_table(path, _EXPECTED, _is_header, _is_row, end=b"##FASTA")
     row = "\t".join(table.rows[0]) if table.rows else ""
     if table.rows and len(table.rows[0]) > table.width:
         raise InputError(f"{table.path}: the first row has more fields than the header.")
@@ -41,7 +53,7 @@ def read_genes(path: FilePath, *, species: str | None = None) -> pd.DataFrame:
         frame = _bed(table)
     if frame.empty:
         raise InputError(f"{table.path}: there is no named gene or exon.")
-    return _joined(intervals_from(frame[_COLUMNS].reset_index(drop=True), table.path, species))
+    return _joined(bed.placed(frame[_COLUMNS].reset_index(drop=True), table, species, build))
 
 
 def _is_header(fields: list[str]) -> bool:
@@ -57,12 +69,17 @@ def _gtf(table: Table) -> pd.DataFrame:
     columns = {"chrom": (0, TEXT), "kind": (2, TEXT), "start": (3, INTEGER), "end": (4, INTEGER)}
     parts = []
     for batch in table.batches(columns | {"tags": (8, TEXT)}):
-        batch = batch.filter(pc.match_substring_regex(batch["kind"], "(gene|transcript|RNA|exon)$"))
-        names = [_tag(batch["tags"], tag) for tag in _NAME_TAGS]
-        # In GFF3 only a gene's own Name is the gene's.
-        names[2] = pc.if_else(pc.ends_with(batch["kind"], "gene"), names[2], None)
-        parts.append(batch.drop_columns("tags").append_column("name", pc.coalesce(*names)))
-    frame = pa.concat_tables(parts).to_pandas(use_threads=False).dropna(subset="name")
+        batch = batch.filter(pc.match_substring_regex(batch["kind"], _FEATURES))
+        tags = batch["tags"]
+        symbol = pc.coalesce(_tag(tags, "gene_name"), _tag(tags, "gene"))
+        # In GFF3 an exon's Name is its own, and says nothing of its gene.
+        name = pc.if_else(pc.equal(batch["kind"], "exon"), None, _tag(tags, "Name"))
+        found = {"symbol": symbol, "id": _tag(tags, "ID"), "parent": _tag(tags, "Parent")}
+        found["name"] = pc.coalesce(
+            symbol, name, _tag(tags, "gene_id"), found["parent"], found["id"]
+        )
+        parts.append(pa.table({name: batch[name] for name in columns} | found))
+    frame = _named_by_gene(pa.concat_tables(parts).to_pandas(use_threads=False))
     frame["start"] -= 1
     is_exon = frame["kind"] == "exon"
     exons, genes = frame[is_exon], frame[~is_exon]
@@ -72,6 +89,22 @@ def _gtf(table: Table) -> pd.DataFrame:
     return pd.concat(
         [pd.concat([genes, spans]).assign(feature="gene"), exons.assign(feature="exon")]
     )
+
+
+def _named_by_gene(features: pd.DataFrame) -> pd.DataFrame:
+    """Return features with the `name` of the gene that GFF3's ``Parent`` leads up to."""
+    if features["parent"].str.contains(",").any():
+        parents = features["parent"].str.split(",")
+        features = features.assign(parent=parents).explode("parent", ignore_index=True)
+    by_id = features.dropna(subset="id").drop_duplicates("id").set_index("id")
+    names, parent = features["name"].copy(), features["parent"][features["symbol"].isna()].dropna()
+    for _ in range(_MAX_DEPTH):
+        parent = parent[parent.isin(by_id.index)]
+        names[parent.index] = parent.map(by_id["name"])
+        parent = parent.map(by_id["parent"]).dropna()
+    escaped = names.str.contains("%")
+    names[escaped] = names[escaped].map(unquote)
+    return features[["chrom", "kind", "start", "end"]].assign(name=names).dropna(subset="name")
 
 
 def _tag(tags: pa.ChunkedArray, name: str) -> pa.ChunkedArray:
@@ -122,4 +155,5 @@ def _joined(frame: pd.DataFrame) -> pd.DataFrame:
     how = dict.fromkeys(_COLUMNS, "first") | {"start": "min", "end": "max"}
     merged = frame.groupby(intervals.union(line)[0]).agg(how)
     order = {"by": ["chrom", "start", "feature", "end"], "ascending": [True, True, False, True]}
+    merged.attrs = frame.attrs
     return merged.sort_values(**order, ignore_index=True)

@@ -1,23 +1,26 @@
 """PLINK's files: the ``.cnv`` set of version 1.07, and dosages for ``plink2``."""
 
 import io
-from contextlib import ExitStack
 from typing import BinaryIO
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+from numpy.typing import ArrayLike
 
 from cnvlib import blocks, genome
 from cnvlib._core.data import ArrayData
 from cnvlib._core.fitted import FilePath
-from cnvlib._core.tiles import Source, Tile
+from cnvlib._core.tiles import Doubles, Floats, Source, Tile
+from cnvlib.assoc import variables
+from cnvlib.assoc.variables import Trait
 from cnvlib.errors import InputError, some
 from cnvlib.io._text.fields import DOUBLE, INTEGER, TEXT
 from cnvlib.io._text.header import has
 from cnvlib.io._text.table import Table
-from cnvlib.io._text.write import require_plain, write_line, write_rows, writing
-from cnvlib.io.intervals.common import for_writing
+from cnvlib.io._text.write import require_plain, write_line, write_rows, writing_set
+from cnvlib.io.intervals.export import for_writing
+from cnvlib.segments.tables import passed
 
 _HEADER = ("FID", "IID", "CHR", "BP1", "BP2", "TYPE", "SCORE", "SITES")
 # Each term's variable, the allele that it counts, and the factor that brings it within 0 to 2.
@@ -26,6 +29,7 @@ _TERMS = {
     "gain": ("p_gain", "DUP", 1),
     "dosage": ("dosage", "CN", 0.5),
 }
+_CONTROL, _MISSING = 1, -9  # phenotypes
 
 is_header = has(["iid"], ["bp1"], ["bp2"])
 
@@ -58,32 +62,52 @@ def write_plink_cnv(
     *,
     data: ArrayData | None = None,
     phenotype: str | None = None,
+    trait: Trait | None = None,
+    failed: bool = False,
+    overwrite: bool = False,
 ) -> None:
     """Write calls as ``prefix.cnv``, ``prefix.cnv.map`` and ``prefix.fam``, for ``plink --cfile``.
 
-    Pass `data`, so that the ``.fam`` also lists samples without calls, with their sex and
-    `phenotype`. PLINK takes every copy number against 2, so it misreads a male's X.
+    PLINK takes every copy number against 2, so a gain on a man's X or Y is written with one more.
+
+    Parameters
+    ----------
+    calls : DataFrame
+        `sample`, `chrom`, `start`, `end` and `copy_number`.
+    prefix : str or path
+        What the files' names begin with.
+    data : ArrayData, optional
+        The signal. The ``.fam`` then also lists samples without calls, with their sex and parents.
+    phenotype : str, optional
+        A column of the data's samples. Without one, all are written as controls, since PLINK 1.07
+        drops a sample whose phenotype is missing.
+    trait : {"binary", "quantitative"}, optional
+        The kind of phenotype, where its values leave that open; see `cnvlib.assoc.scan`.
+    failed : bool
+        Write the calls and phenotypes of samples that failed quality control too.
+    overwrite : bool
+        Replace files that cnvlib did not write. The data's own input is never replaced.
     """
-    calls = for_writing(calls).fillna({"confidence": 0, "n_markers": 0})
-    if data is None:
-        samples = pd.DataFrame(index=calls["sample"].unique())
-    else:
-        samples = data.samples
-        data.sample_indices(calls["sample"])
-    fam = _fam(samples, phenotype)
+    cohort = for_writing(calls, data, failed=failed, neutral=False)
+    calls = cohort.calls.fillna({"confidence": 0, "n_markers": 0})
+    phenotypes = _CONTROL if phenotype is None else _phenotypes(data, phenotype, trait, failed)
+    fam = _fam(cohort.sheet, phenotypes)
+    copies = calls["copy_number"] + (2 - calls["ploidy"]) * (calls["kind"] == "gain")
     first, last = calls["start"] + 1, calls["end"]
     sites = pd.DataFrame({"chrom": np.tile(calls["chrom"], 3), "pos": np.r_[first, last, last + 1]})
     sites = sites.drop_duplicates()
     names = "p" + sites["chrom"].astype(str) + "-" + sites["pos"].astype(str)
     order = genome.order(pd.Categorical(sites["chrom"]), sites["pos"].to_numpy(), pd.Index(names))
-    with ExitStack() as stack:
-        cnv, chart, people = _files(stack, prefix, ".cnv", ".cnv.map", ".fam")
+    with writing_set(prefix, (".cnv", ".cnv.map", ".fam"), data, overwrite=overwrite) as files:
+        cnv, map_file, fam_file = files
         write_line(cnv, _HEADER)
         place = [fam["family"][calls["sample"]], calls["sample"], calls["chrom"], first, last]
         counts = calls["n_markers"].astype(int)
-        write_rows(cnv, [*place, calls["copy_number"], calls["confidence"], counts])
-        _write_map(chart, sites["chrom"].iloc[order], names.iloc[order], sites["pos"].iloc[order])
-        _write_fam(people, fam)
+        write_rows(cnv, [*place, copies, calls["confidence"], counts])
+        _write_map(
+            map_file, sites["chrom"].iloc[order], names.iloc[order], sites["pos"].iloc[order]
+        )
+        _write_fam(fam_file, fam)
 
 
 def write_dosages(
@@ -92,50 +116,70 @@ def write_dosages(
     *,
     term: str = "loss",
     phenotype: str | None = None,
+    trait: Trait | None = None,
+    failed: bool = False,
+    overwrite: bool = False,
     n_threads: int | None = None,
 ) -> None:
-    """Write ``prefix.dosage.gz``, ``prefix.map`` and ``prefix.fam`` from `hmm.probabilities`.
+    """Write ``prefix.dosage.gz``, ``prefix.map`` and ``prefix.fam``, for plink2.
 
-    The dosage is the probability of a "loss" or a "gain", or for the `term` "dosage" half the mean
-    copy number. Read it with ``plink2 --import-dosage prefix.dosage.gz format=1 ref-last --map
-    prefix.map --fam prefix.fam``.
+    Read them with ``plink2 --import-dosage prefix.dosage.gz format=1 ref-last --map prefix.map
+    --fam prefix.fam``. Pseudoautosomal markers come last, on PLINK's chromosome XY.
+
+    Parameters
+    ----------
+    data : ArrayData
+        Signal with probabilities, as ``study.data`` has.
+    prefix : str or path
+        What the files' names begin with.
+    term : {"loss", "gain", "dosage"}
+        The probability of a loss or a gain, or half the mean copy number. On a man's X and Y a
+        probability is doubled, since PLINK writes a hemizygote as 2.
+    phenotype : str, optional
+        A column of the data's samples.
+    trait : {"binary", "quantitative"}, optional
+        The kind of phenotype, where its values leave that open; see `cnvlib.assoc.scan`.
+    failed : bool
+        Write the dosages and phenotypes of samples that failed quality control too.
+    overwrite : bool
+        Replace files that cnvlib did not write. The data's own input is never replaced.
+    n_threads : int, optional
+        How many threads to use.
     """
     if term not in _TERMS:
         raise InputError(f"term must be one of {some(_TERMS)}, not {term!r}.")
     source, names = data.source(_TERMS[term][0]), data.values("marker")
     require_plain(names, "marker", spaces=False)
-    fam = _fam(data.samples, phenotype)
-    tiles = blocks.by_markers(slice(0, data.n_samples), slice(0, data.n_markers))
-    jobs = [(tile, names[tile.markers]) for tile in tiles]
-    with ExitStack() as stack:
-        dosages, chart, people = _files(stack, prefix, ".dosage.gz", ".map", ".fam")
-        write_line(dosages, ["SNP", "A1", "A2", *fam[["family", "sample"]].to_numpy().ravel()])
-        dosages.writelines(
-            blocks.run(
-                _dosage_lines,
-                source,
-                jobs,
-                term,
-                label="Writing",
-                n_threads=n_threads,
-                checkpoint=False,
-            )
+    samples = data.samples.assign(passed=passed(data.samples) | failed)
+    phenotypes = _MISSING if phenotype is None else _phenotypes(data, phenotype, trait, failed)
+    fam = _fam(samples, phenotypes)
+    paired = data.values("pseudoautosomal", default=False)
+    chrom = np.where(paired, genome.PSEUDOAUTOSOMAL, data.values("chrom"))
+    jobs = []
+    for span, ploidy in sorted(data.stretches, key=lambda part: paired[part[0].start]):
+        hemizygous = (ploidy == 1) & (term != "dosage") & (chrom[span.start] in ("X", "Y"))
+        factor = np.where(
+            samples["passed"] & (ploidy > 0), _TERMS[term][2] * (1 + hemizygous), np.nan
         )
-        _write_map(chart, data.values("chrom"), names, data.values("pos"))
-        _write_fam(people, fam)
+        tiles = blocks.by_markers(slice(0, data.n_samples), span)
+        jobs += [(tile, names[tile.markers], factor.astype(np.float32)) for tile in tiles]
+    order = np.argsort(paired, kind="stable")
+    with writing_set(prefix, (".dosage.gz", ".map", ".fam"), data, overwrite=overwrite) as files:
+        dosages, map_file, fam_file = files
+        write_line(dosages, ["SNP", "A1", "A2", *fam[["family", "sample"]].to_numpy().ravel()])
+        with blocks.using(n_threads=n_threads):
+            lines = blocks.run(_dosage_lines, source, jobs, term, label="Writing", checkpoint=False)
+            dosages.writelines(lines)
+        _write_map(map_file, chrom[order], names[order], data.values("pos")[order])
+        _write_fam(fam_file, fam)
 
 
-def _dosage_lines(source: Source, job: tuple[Tile, np.ndarray], term: str) -> bytes:
-    (tile, names), (variable, allele, factor) = job, _TERMS[term]
-    values = np.minimum(source.read(variable, tile) * np.float32(factor), 2).round(5)
+def _dosage_lines(source: Source, job: tuple[Tile, np.ndarray, Floats], term: str) -> bytes:
+    (tile, names, factor), (variable, allele, _) = job, _TERMS[term]
+    values = np.minimum(source.read(variable, tile) * factor[:, None], 2).round(5)
     text = io.BytesIO()
     write_rows(text, [names, pa.repeat(allele, len(names)), pa.repeat("N", len(names)), values.T])
     return text.getvalue()
-
-
-def _files(stack: ExitStack, prefix: FilePath, *suffixes: str) -> list[BinaryIO]:
-    """Open a set of files, none of which appears unless all are written."""
-    return [stack.enter_context(writing(f"{prefix}{suffix}")) for suffix in suffixes]
 
 
 def _write_map(file: BinaryIO, chrom: object, names: object, pos: np.ndarray | pd.Series) -> None:
@@ -147,7 +191,8 @@ def _write_fam(file: BinaryIO, fam: pd.DataFrame) -> None:
     write_rows(file, (pa.array(column) for _, column in fam.items()))
 
 
-def _fam(samples: pd.DataFrame, phenotype: str | None) -> pd.DataFrame:
+def _fam(samples: pd.DataFrame, phenotypes: ArrayLike) -> pd.DataFrame:
+    """Return the ``.fam``, in which a sample that has not `passed` has no phenotype."""
     known = samples.reindex(columns=["family", "father", "mother", "sex"]).astype(object)
     ids = samples.index.to_series()
     fam = pd.DataFrame(
@@ -157,16 +202,19 @@ def _fam(samples: pd.DataFrame, phenotype: str | None) -> pd.DataFrame:
         fam[parent] = known[parent].where(known[parent].notna(), "0")
     fam = fam.astype(str)
     require_plain(fam.to_numpy().ravel(), "id", spaces=False)
+    if (hidden := fam["family"].str.startswith("#")).any():
+        raise InputError(
+            f"The id {some(fam['family'][hidden])} cannot be written: PLINK takes a line that "
+            "starts with # for a comment. Rename it."
+        )
     fam["sex"] = (known["sex"] == "male") + 2 * (known["sex"] == "female")
-    fam["phenotype"] = -9 if phenotype is None else _plink_phenotype(samples, phenotype)
-    return fam
+    return fam.assign(phenotype=np.where(samples["passed"], phenotypes, _MISSING))
 
 
-def _plink_phenotype(samples: pd.DataFrame, name: str) -> pd.Series:
-    if name not in samples:
-        raise InputError(f"The samples have no column {name!r}; they have {some(samples, 20)}.")
-    try:
-        values = samples[name].astype(float)
-    except (TypeError, ValueError) as error:
-        raise InputError(f"The phenotype {name!r} must be 0 and 1, or numbers.") from error
-    return (values + 1 if values.dropna().isin([0, 1]).all() else values).fillna(-9)
+def _phenotypes(data: ArrayData | None, name: str, trait: Trait | None, failed: bool) -> Doubles:
+    """Return a phenotype in PLINK's codes, missing for likely swaps, as in our tests."""
+    if data is None:
+        raise InputError(f"The phenotype {name!r} is a column of the samples: pass data= too.")
+    values, is_binary = variables.phenotype(data, name, trait)
+    swapped = data.values("sex_mismatch") if "sex_mismatch" in data and not failed else False
+    return np.where(np.isnan(values) | swapped, _MISSING, values + _CONTROL * is_binary)

@@ -12,10 +12,11 @@ from cnvlib._core.fitted import FilePath
 from cnvlib.errors import InputError
 from cnvlib.io._text import lines
 from cnvlib.io._text.write import require_plain, writing
-from cnvlib.io.intervals.common import for_writing, sample_of_file
+from cnvlib.io.intervals.export import for_writing
 
 SIGN = "numsnp="
 
+# PennCNV's state for each copy number. Its state 4 is copy-neutral loss of heterozygosity.
 _STATES = {0: 1, 1: 2, 2: 3, 3: 5}
 _HIGHEST_STATE = 6
 _LINE = re.compile(
@@ -43,12 +44,17 @@ def frame_of(rows: Iterable[tuple[Any, ...]]) -> pd.DataFrame:
     """Return calls from the fields of their lines."""
     calls = pd.DataFrame(rows, columns=list(_KINDS)).astype(_KINDS)
     files = calls["file"].unique()
-    names = pd.Series(list(map(sample_of_file, files)), files, dtype=object)
+    names = pd.Series(list(map(_sample_of_file, files)), files, dtype=object)
     # Files of one name in two folders are two samples.
     names = names.where(~names.duplicated(keep=False), files)
     for end in ("first_marker", "last_marker"):
         calls[end] = calls[end].mask(calls[end] == ".").infer_objects()
     return calls.assign(sample=calls["file"].map(names), start=calls["start"] - 1)
+
+
+def _sample_of_file(path: str) -> str:
+    name = re.split(r"[\\/]", path)[-1]
+    return re.sub(r"(?i)(\.(txt|csv|tsv|gz|adjusted))+$", "", name)
 
 
 def _rows(path: Path) -> Iterator[tuple[Any, ...]]:
@@ -68,19 +74,38 @@ def _rows(path: Path) -> Iterator[tuple[Any, ...]]:
         yield match.groups()
 
 
-def write_rawcnv(calls: pd.DataFrame, path: FilePath, *, data: ArrayData | None = None) -> None:
+def write_rawcnv(
+    calls: pd.DataFrame, path: FilePath, *, data: ArrayData | None = None, failed: bool = False
+) -> None:
     """Write calls as PennCNV does, with ``conf=``.
 
-    With `data` from `read_signal`, a sample is named by its file, as PennCNV's scripts expect.
+    Parameters
+    ----------
+    calls : DataFrame
+        `sample`, `chrom`, `start`, `end` and `copy_number`.
+    path : str or path
+        The file; ``.gz`` compresses.
+    data : ArrayData, optional
+        The signal. If each sample has a file of its own it is named by that, as PennCNV's scripts
+        expect.
+    failed : bool
+        Write the calls of samples that failed quality control too.
+
+    Examples
+    --------
+    >>> import cnvlib
+    >>> from cnvlib import io, simulate
+    >>> study = cnvlib.analyze(simulate.cohort(20, 1000, rng=1).data)
+    >>> io.write_rawcnv(study.calls, "calls.rawcnv")
     """
-    calls = for_writing(calls).fillna({"n_markers": 0, "first_marker": ".", "last_marker": "."})
-    if data is not None:
-        if not pd.Index(data.values("file")).is_unique:
-            raise InputError("Samples share a file, which so cannot name them. Leave out data=.")
-        calls["sample"] = data.values("file")[data.sample_indices(calls["sample"])]
+    cohort = for_writing(calls, data, failed=failed)
+    calls = cohort.calls.fillna({"n_markers": 0, "first_marker": ".", "last_marker": "."})
+    files = cohort.sheet.reindex(columns=["file"])["file"]
+    if files.is_unique and not files.hasnans:
+        calls["sample"] = files.to_numpy()[cohort.sample]
         require_plain(calls["sample"], "file")
     require_plain([*calls["first_marker"], *calls["last_marker"]], "marker", spaces=False)
-    with writing(path) as file:
+    with writing(path, data) as file:
         file.writelines(_line(call).encode() for call in calls.itertuples())
 
 
