@@ -62,7 +62,9 @@ def relatives(options: Options) -> Iterator[Figure]:
             hits = scan_draws(data, list(values), **QUICK_TESTS)
             error = family_wise_error(hits)
             yield Figure(f"Family-wise error in {name}, {trait}", error, at_most=0.07)
-            naive = scan_draws(data, list(values[:100]), relatives=False, adjust=False, **QUICK_TESTS)
+            naive = scan_draws(
+                data, list(values[:100]), relatives=False, adjust=False, **QUICK_TESTS
+            )
             yield Figure("The same, ignoring kinship", family_wise_error(naive))
         yield Figure(f"Samples tested in {name}", 100 * hits["n"].min() / n, "%", at_least=95)
 
@@ -76,7 +78,9 @@ def survival(options: Options) -> Iterator[Figure]:
         onset, end = rng.exponential(np.exp(-age / 2)), rng.uniform(0, 0.036, n)
         events[f"event{k}"] = ("sample", onset < end)
         times.append(np.minimum(onset, end))
-    hits = scan_draws(data.assign(**events), times, event=list(events), covariates="age", **QUICK_TESTS)
+    hits = scan_draws(
+        data.assign(**events), times, event=list(events), covariates="age", **QUICK_TESTS
+    )
     p = hits["p"].dropna()
     for level in (1e-3, 1e-4):
         name = f"Type I error at {level:g}, survival, {len(p):,} tests"
@@ -86,7 +90,9 @@ def survival(options: Options) -> Iterator[Figure]:
 def gene_sets(options: Options) -> Iterator[Figure]:
     rng, n = np.random.default_rng(0), 2000
     starts = np.sort(rng.integers(0, 10**8, 2000))
-    genes = pd.DataFrame({"chrom": "1", "start": starts, "end": starts + 20_000, "name": range(2000)})
+    genes = pd.DataFrame(
+        {"chrom": "1", "start": starts, "end": starts + 20_000, "name": range(2000)}
+    )
     sets = {k: rng.choice(2000, rng.integers(10, 400)).astype(str) for k in range(200)}
     sheet, found = pd.DataFrame({"sample": range(n), "case": np.arange(n) % 2}), []
     for _ in range(options.size(100, 1)):
@@ -124,9 +130,13 @@ def meta_analysis(options: Options) -> Iterator[Figure]:
             name = f"{trait}, {count} carriers"
             share = 100 * kept["meta"] / kept["pooled"]
             yield Figure(f"Chi-square kept by meta-analysis, {name}", share, "%", at_least=95)
-            null = pd.concat(both(values, np.ones(n), count, options.size(20_000, 20)) for _ in range(3))
+            null = pd.concat(
+                both(values, np.ones(n), count, options.size(20_000, 20)) for _ in range(3)
+            )
             rate = (null["meta"] < 1e-3).mean() / 1e-3
-            yield Figure(f"Type I error at 0.001 of meta-analysis, {name}", rate, "times", at_most=1.5)
+            yield Figure(
+                f"Type I error at 0.001 of meta-analysis, {name}", rate, "times", at_most=1.5
+            )
 
 
 def run(options: Options) -> Iterator[Figure]:

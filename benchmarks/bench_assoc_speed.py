@@ -48,7 +48,9 @@ def dense_study(n_markers: int) -> ArrayData:
 def gwcnv_study(n_markers: int) -> ArrayData:
     data = simulate.cohort(N_SAMPLES, n_markers, rng=0, sex_chromosomes=False).data
     data = hmm.gwcnv_probabilities(data).drop("passed", "sex_mismatch")
-    return data.assign(**{n: ("sample", c.to_numpy()) for n, c in _sheet(np.random.default_rng(0)).items()})
+    return data.assign(
+        **{n: ("sample", c.to_numpy()) for n, c in _sheet(np.random.default_rng(0)).items()}
+    )
 
 
 def plink_arguments(data: ArrayData, covariates: list[str], folder: Path) -> list[object]:
@@ -136,7 +138,9 @@ def run(options: Options) -> Iterator[Figure]:
         yield Figure("plink2 --glm", glm, "µs a marker")
         yield Figure("plink2 --glm cc-residualize", residualized, "µs a marker")
         yield Figure("Full logistic fit against plink2", glm / each["gwcnv"], "times", at_least=2)
-        yield Figure("Default test against plink2's full fit", glm / each["score"], "times", at_least=20)
+        yield Figure(
+            "Default test against plink2's full fit", glm / each["score"], "times", at_least=20
+        )
         ratio = residualized / each["score"]
         yield Figure("Default test against cc-residualize", ratio, "times", at_least=7)
     yield from on_gwcnv_probabilities(options)

@@ -4,6 +4,7 @@ from libc.stdint cimport int32_t, uint8_t, uint64_t
 
 cdef extern from *:
     int count_bits "__builtin_popcountll"(uint64_t word) noexcept nogil
+    void prefetch "__builtin_prefetch"(const void *address) noexcept nogil
 
 # A sample is [stage, plane, word]. The planes mark heterozygotes, homozygotes and BB.
 cdef enum:
@@ -12,6 +13,7 @@ cdef enum:
     HOM = WORDS
     BB = 2 * WORDS
     STAGE = 3 * WORDS
+    AHEAD = 4  # samples that are fetched before their turn, since an order jumps about in memory
 
 STAGE_SNPS = 64 * WORDS
 
@@ -39,8 +41,8 @@ def screen(
 
     `allowed[i, s]` is the greatest squared distance from sample i, summed up to stage s.
     """
-    cdef Py_ssize_t place, before, a, b, stage, window = near.shape[0], n_stages = bits.shape[1]
-    cdef Py_ssize_t stop = first + near.shape[1]
+    cdef Py_ssize_t place, before, a, b, stage, line, n_stages = bits.shape[1]
+    cdef Py_ssize_t window = near.shape[0], stop = first + near.shape[1]
     cdef int distance
     if bits.shape[2] != STAGE or allowed.shape[0] != bits.shape[0] or allowed.shape[1] != n_stages:
         raise ValueError("bits and allowed differ in shape")
@@ -51,7 +53,10 @@ def screen(
             raise ValueError("the order names no sample")
     with nogil:
         for before in range(max(first - window, 0), stop):
-            a = order[before]
+            a, b = order[before], order[min(before + window + AHEAD, stop - 1)]
+            prefetch(&allowed[b, 0])
+            for line in range(3 * min(n_stages, 2)):
+                prefetch(&bits[b, 0, 0] + line * WORDS)
             for place in range(max(first, before + 1), min(stop, before + 1 + window)):
                 b, distance = order[place], 0
                 for stage in range(n_stages):

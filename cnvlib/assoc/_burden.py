@@ -1,7 +1,7 @@
 """Tests of what each sample's calls add up to: burden, gene sets and syndromes."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -18,7 +18,7 @@ from cnvlib.assoc.variables import Named
 from cnvlib.errors import InputError, some
 from cnvlib.segments import intervals, landmarks
 
-GeneSets = Mapping[str, Iterable[str]] | pd.DataFrame
+GeneSets: TypeAlias = Mapping[str, Iterable[str]] | pd.DataFrame
 
 _CELLS_AT_ONCE = 1 << 22
 _EVERY_ROW = 1.1  # as `firth_below`
@@ -105,7 +105,9 @@ def burden(
         for measure in _OVERALL
     }
     # On the plain scale alone, the few vast totals would get fitted risks too near 0 or 1.
-    overall |= {f"log length of {n}": np.log1p(own["length"].to_numpy()) for n, own in totals.items()}
+    overall |= {
+        f"log length of {n}": np.log1p(own["length"].to_numpy()) for n, own in totals.items()
+    }
     return _run(Models(data, phenotype, settings, overall), labels, hit)
 
 

@@ -10,7 +10,7 @@ from scipy.special import chdtrc, expit, logit, ndtr
 
 from cnvlib import genome
 from cnvlib._core.tables import require_columns
-from cnvlib._core.tiles import Doubles
+from cnvlib._core.tiles import Doubles, Mask
 from cnvlib.assoc import rows
 from cnvlib.assoc.rows import Rows
 from cnvlib.assoc.statistics import set_effect
@@ -22,6 +22,7 @@ _NUMBERS = (*rows.MOMENTS, *_SUMMED, "beta", "se")
 _NAMES = ("marker", "set", "measure", "syndrome")
 _NEAR = 2.0  # within this many SDs, the normal distribution serves
 _MAX_EXACT = 32  # carriers, up to which the scan's test is exact
+_MIN_CELL = 10  # carriers, for an estimate to be nearly normal
 _MIN_STEP = 0.01  # of a score's SD: with smaller steps, it is as good as normal
 _MAX_TILT = 20.0
 _HALVINGS = 24
@@ -298,6 +299,7 @@ def _test(own: dict[str, Doubles], trait: str, min_carriers: float) -> tuple[Row
     q = np.full(len(found), np.nan)
     q[here] = _fill(tested, scores, score[:, here], variance[:, here], trait)
     found[here] = tested
+    _weigh_effects(found, own, present)
     df = np.where(present.sum(0) > 1, present.sum(0) - 1, np.nan)
     signs = np.where(present, np.where(score < 0, "-", "+"), "?")
     return found, {
@@ -306,6 +308,17 @@ def _test(own: dict[str, Doubles], trait: str, min_carriers: float) -> tuple[Row
         "i2": np.maximum(1 - df / np.maximum(q, 1e-9), 0),
         "p_heterogeneity": chdtrc(df, q),
     }
+
+
+def _weigh_effects(found: Rows, own: dict[str, Doubles], present: Mask) -> None:
+    """Where every cohort has many carriers of both classes, pool their own, fuller, estimates."""
+    enough = np.minimum(own["case_carriers"], own["control_carriers"]) >= _MIN_CELL
+    here = np.flatnonzero((~present | (enough & (own["se"] > 0))).all(0) & ~np.isnan(found["p"]))
+    weight, pooled = np.where(present, own["se"], np.inf)[:, here] ** -2, found[here]
+    beta = np.nansum(weight * own["beta"][:, here], 0) / weight.sum(0)
+    set_effect(pooled, beta, weight.sum(0) ** -0.5)
+    pooled["estimate"] = rows.ESTIMATES.index("inverse variance")
+    found[here] = pooled
 
 
 def _fill(tested: Rows, scores: _Scores, own: Doubles, variances: Doubles, trait: str) -> Doubles:

@@ -30,6 +30,7 @@ ESTIMATES = (
     "maximum likelihood",
     "conditional likelihood",
     "least squares",
+    "inverse variance",
 )
 TRAITS = tuple(nulls.BY_TRAIT)
 REASONS = (

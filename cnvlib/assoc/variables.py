@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Literal, Self
+from typing import Literal, Self, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -18,7 +18,7 @@ from cnvlib.errors import InputError, some
 
 Trait = Literal["binary", "quantitative"]
 # Per-sample variables: their names, or their values indexed by sample.
-Named = str | Sequence[str] | pd.Series | pd.DataFrame | xr.DataArray
+Named: TypeAlias = str | Sequence[str] | pd.Series | pd.DataFrame | xr.DataArray
 
 MAX_COVARIATES = 200
 
@@ -63,7 +63,7 @@ def attached(data: ArrayData, given: Named | None, role: str) -> tuple[ArrayData
     if isinstance(given, pd.Series):
         given = given.to_frame(given.name or role)
     if not isinstance(given, pd.DataFrame):
-        return data, listed(given, f"{role}s")  # type: ignore[arg-type]
+        return data, listed(given, f"{role}s")
     table = given.set_index("sample") if "sample" in given else given
     table = table.set_axis(table.index.astype(str))
     if not table.index.isin(data.ds.indexes["sample"]).any():

@@ -115,7 +115,7 @@ def _standardised(calls: NDArray[np.int8], mean: Floats) -> Floats:
         own[:] = calls[rows]
         own -= mean
         own *= scale
-        np.copyto(own, 0, where=calls[rows] == snps.MISSING)
+        own[calls[rows] == snps.MISSING] = 0
     return values
 
 
@@ -128,7 +128,9 @@ def _fit(
 ) -> tuple[Floats, Floats, int]:
     """Return the SNPs' means, their loadings on each component, and how many are confirmed."""
     mean, half = _mean(calls), -(-calls.shape[1] // 2)
-    found = _components(_standardised(calls[:, :half], mean[:half]), min(max_count, len(calls) // 10), rng)
+    found = _components(
+        _standardised(calls[:, :half], mean[:half]), min(max_count, len(calls) // 10), rng
+    )
     confirmed = _confirmed(found, calls[:, half:], mean[half:])
     count = int(np.flatnonzero(confirmed).max(initial=-1)) + 1
     if not (wanted := max(count, min_count)):

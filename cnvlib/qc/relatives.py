@@ -35,10 +35,10 @@ _MIN_SHARED_CALLS = 0.7  # a pair with fewer is less certain than the threshold 
 _BLOCK = 128  # samples whose first stage stays in cache
 
 _MAX_EXHAUSTIVE = 20_000  # samples of which every pair is compared
-_WINDOW = 24  # neighbours in a sorted order
+_WINDOW = 16  # neighbours in a sorted order
 _KEY_SNPS, _INDEX_BITS = 40, 24
-_MEETINGS = 6  # that a parent and child can expect: 1 pair in 400 has none
-_DISTANT_EVERY = 4  # orders: looking for the second degree takes three times as long
+_MEETINGS = 8  # as neighbours, that a parent and child can expect: few pairs then have none
+_DISTANT_EVERY = 8  # orders: looking for the second degree takes three times as long
 
 
 def kinship(
@@ -111,23 +111,26 @@ def redundant(pairs: pd.DataFrame, worth: pd.Series) -> pd.DataFrame:
     Those with the fewest relatives stay, and among equals those of most `worth`. Returns `sample`,
     the `relative` that stays in its place, and their `relation`.
     """
-    inside = pairs[pairs["sample_a"].isin(worth.index) & pairs["sample_b"].isin(worth.index)]
-    links: dict[str, dict[str, str]] = defaultdict(dict)
-    for a, b, relation in zip(
-        *(inside[c] for c in ("sample_a", "sample_b", "relation")), strict=True
-    ):
+    ends = [worth.index.get_indexer(pairs[side]) for side in ("sample_a", "sample_b")]
+    inside = np.minimum(*ends) >= 0
+    links: dict[int, dict[int, str]] = defaultdict(dict)
+    columns = (own[inside].tolist() for own in (*ends, pairs["relation"]))
+    for a, b, relation in zip(*columns, strict=True):
         links[a][b] = links[b][a] = relation
-    merit = worth[list(links)].to_dict()
-    queue = [(len(others), -merit[name], name) for name, others in links.items()]
+    merit, names = worth.tolist(), worth.index.tolist()
+    queue = [(len(others), -merit[own], own) for own, others in links.items()]
     heapq.heapify(queue)
     rows = []
     while queue:
         kept = heapq.heappop(queue)[2]
-        for name, relation in links.pop(kept, {}).items():
-            rows.append((name, kept, relation))
-            for other in links.pop(name).keys() & links.keys():
-                del links[other][name]
-                heapq.heappush(queue, (len(links[other]), -merit[other], other))
+        changed = set()
+        for leaving, relation in links.pop(kept, {}).items():
+            rows.append((names[leaving], names[kept], relation))
+            for other in links.pop(leaving).keys() & links.keys():
+                del links[other][leaving]
+                changed.add(other)
+        for other in changed & links.keys():
+            heapq.heappush(queue, (len(links[other]), -merit[other], other))
     return pd.DataFrame(rows, columns=["sample", "relative", "relation"], dtype=str)
 
 

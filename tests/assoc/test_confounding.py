@@ -1,11 +1,12 @@
 """Seeded nulls under the conditions that inflate the plain test."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from assoc_support import draw_cases, soft_carriers, study
 from numpy.testing import assert_allclose
 
-from cnvlib import assoc
+from cnvlib import assoc, io
 
 
 @pytest.fixture
@@ -121,3 +122,23 @@ def test_failed_samples_and_duplicates_stay_out(rng):
         "duplicate": ["s0"],
     }
     assert assoc.scan(data, "case", relatives=False).attrs["n_samples"] == 99
+
+
+def test_a_sample_whose_sex_is_not_the_sheets_stays_out(rng):
+    swapped = np.arange(100) < 2
+    data = study(soft_carriers(rng, 100, [0.2]), case=np.arange(100) % 2)
+    facts = assoc.scan(data.assign(sex_mismatch=swapped), "case").attrs
+    assert facts["left_out_samples"] == {"sex differs from the sheet": ["s0", "s1"]}
+
+
+@pytest.mark.filterwarnings("ignore::cnvlib.assoc.ConfoundingWarning")
+def test_each_written_row_says_what_confounds_it(rng, tmp_path):
+    plate, other = np.arange(400) // 50, np.arange(400) % 2
+    x = np.where(plate[:, None] % 2, soft_carriers(rng, 400, [0.4]), 0)
+    data = study(x, case=plate % 2, other=other, plate=plate)
+    io.write_table(assoc.scan(data, ["case", "other"]), tmp_path / "hits.tsv")
+    written = pd.read_csv(tmp_path / "hits.tsv", sep="\t")["confounded_with"]
+    assert written.fillna("").tolist() == ["batch", "batch", "", ""]
+    assert "confounded with batch" in assoc.regions(data, assoc.scan(data, "case"))["flags"][0]
+    noisy = data.assign(noise=rng.uniform(1, 1.1, 400) + other)
+    assert assoc.scan(noisy, "other")["confounded_with"].str.contains("log noise").all()

@@ -1,5 +1,7 @@
 """Fisher's test on calls, regions with their flags, sets and burden."""
 
+import shutil
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -9,7 +11,7 @@ from assoc_support import draw_cases, study
 from numpy.testing import assert_allclose
 from scipy import stats
 
-from cnvlib import InputError, assoc
+from cnvlib import InputError, assoc, io, segments
 from cnvlib.assoc import _sets, artefacts
 
 CASE = np.arange(400) % 2
@@ -166,3 +168,132 @@ def test_burden_agrees_with_logit():
         assert_allclose([row["beta"], row["se"]], [fit.params[1], fit.bse[1]], rtol=0.03)
         assert_allclose(np.log(row["p"]), np.log(fit.llr_pvalue), rtol=0.05)
     assert hits[hits["term"] == "gain"]["p"].isna().all()
+
+
+def test_every_significant_row_is_in_a_region():
+    x = np.zeros((400, 3))
+    x[1:20:2] = 1
+    data = study(x, case=CASE)
+    hits = assoc.scan(data, "case")
+    assert hits["p"].min() > 1e-4
+    assert assoc.regions(data, hits)["n_markers"].tolist() == [3]
+
+
+def test_a_listed_direction_is_the_only_one_tested():
+    loss, gain = np.zeros((2, 400, 4))
+    loss[1:20:2], gain[:12:2] = 1, 1
+    data = study(loss, cells={"p_gain": gain}, case=CASE)
+    loci = pd.DataFrame(
+        {"chrom": "1", "start": 0, "end": 4000, "name": list("abc"), "CNV": ["DUP", "del", None]}
+    )
+    hits = assoc.sets(data, loci, "case", terms=["loss", "gain", "any"])
+    assert list(zip(hits["set"], hits["term"], hits["carriers"], strict=True)) == [
+        *(("a", "gain", 6), ("a", "any", 6), ("b", "loss", 10), ("b", "any", 10)),
+        *(("c", "loss", 10), ("c", "gain", 6), ("c", "any", 16)),
+    ]
+    assert hits.attrs["n_tests"] == 7
+
+
+def test_a_small_polymorphism_in_a_locus_is_no_carrier_however_dense_its_markers():
+    x = np.zeros((400, 30))
+    x[:100, 5:25], x[101:110:2, :29], x[111, :29] = 1, 1, 0.5
+    pos = np.r_[np.arange(5) * 100_000, 450_000 + np.arange(20), np.arange(5, 10) * 100_000] + 1
+    data = study(x, case=CASE).assign(pos=pos)
+    locus = pd.DataFrame({"chrom": ["1"], "start": 0, "end": 900_001})
+    found = [assoc.sets(data, locus, "case", terms="loss", min_overlap=f) for f in (0, 0.5, 1)]
+    assert [hits["carriers"][0] for hits in found] == [105.5, 5.5, 0]
+
+
+def test_calls_need_only_a_sheet_or_a_part_of_the_data():
+    calls = calls_of([(i, 2, 5 + i % 3, 1) for i in range(1, 30, 2)] + [(0, 2, 5, 1)])
+    data = study(np.zeros((400, 10)), case=CASE)
+    expected = assoc.fisher(data, calls, "case", terms="loss").set_index("pos")["p"]
+    hits = assoc.fisher(data.samples[::-1], calls, "case", terms="loss")
+    assert hits["pos"].tolist() == [3000, 6000, 7000, 8000]
+    assert_allclose(hits["p"], expected[hits["pos"]])
+    assert_allclose(
+        assoc.burden(data.samples, calls, "case")["p"], assoc.burden(data, calls, "case")["p"]
+    )
+    failed = assoc.fisher(data.samples, calls.assign(passed=calls["sample"] != "s0"), "case")
+    assert failed.attrs["left_out"] == {"failed quality control": 1}
+    part = assoc.fisher(data.isel(samples=slice(10, None)), calls, "case", terms="loss")
+    assert part["carriers"].max() == 10
+
+
+@pytest.fixture(scope="module")
+def burdened():
+    """Cases have more CNVs everywhere, and still more in the genes of the set "risk"."""
+    rng = np.random.default_rng(11)
+    sheet = pd.DataFrame({"sample": [f"s{i}" for i in range(1000)], "case": np.arange(1000) % 2})
+    sample = np.arange(1000).repeat(rng.poisson(1 + sheet["case"]))
+    first = rng.permutation(len(sample)) * 1.0 / len(sample) * 2000
+    first = np.where((sample % 2 == 1) & (rng.random(len(sample)) < 0.15), first % 100, first)
+    rows = np.column_stack([sample, first, first + rng.integers(0, 9, len(sample)), sample * 0 + 1])
+    starts = np.arange(200) * 10_000
+    genes = pd.DataFrame({"chrom": "1", "start": starts, "end": starts + 4500})
+    return sheet, calls_of(rows.astype(int)), genes.assign(name=[f"G{k}" for k in range(200)])
+
+
+def test_gene_sets_are_adjusted_for_overall_burden(burdened):
+    sheet, calls, genes = burdened
+    sets = {f"set{k}": genes["name"][10 + k :: 5].tolist() for k in range(5)}
+    sets["risk"] = [*genes["name"][:10].str.lower(), "G1", "unheard of"]
+    hits = assoc.burden(sheet, calls, "case", genes=genes, gene_sets=sets, terms="loss")
+    assert hits["set"][hits["p"] < 0.002].tolist() == ["risk"]
+    assert hits.iloc[-1][["n_genes", "n_unknown"]].tolist() == [10, 1]
+    unadjusted = assoc.burden(sheet, calls, "case", genes=genes[10::5], terms="loss")
+    assert unadjusted.set_index("measure").loc["genes", "p"] < 1e-3
+    with pytest.raises(InputError, match="need genes="):
+        assoc.burden(sheet, calls, "case", gene_sets=sets)
+
+
+@pytest.mark.skipif(not shutil.which("plink1"), reason="PLINK 1.07 is absent")
+def test_burden_agrees_with_plink(burdened, tmp_path):
+    sheet, calls, genes = burdened
+    sheet = sheet[:120]
+    calls = calls[calls["sample"].isin(sheet["sample"])].assign(chrom="1")
+    data = study(np.zeros((120, 2)), case=sheet["case"])
+    io.write_plink_cnv(calls, tmp_path / "in", data=data, phenotype="case")
+    genes.assign(start=genes["start"] + 1).to_csv(
+        tmp_path / "genes", sep=" ", header=False, index=False
+    )
+    common = (
+        "plink1",
+        "--noweb",
+        "--allow-no-sex",
+        "--cfile",
+        tmp_path / "in",
+        "--out",
+        tmp_path / "out",
+    )
+    support.run(*common, "--cnv-indiv-perm", "--mperm", 2000, "--cnv-count", tmp_path / "genes")
+    means = pd.read_csv(tmp_path / "out.cnv.grp.summary", sep=r"\s+", index_col="TEST")
+    p = pd.read_csv(tmp_path / "out.cnv.summary.mperm", sep=r"\s+", index_col="SNP")["EMP1"]
+    hits = assoc.burden(sheet, calls, "case", genes=genes, terms="loss").set_index("measure")
+    ours = hits[["case_mean", "control_mean"]]
+    ours.loc["length"] /= ours.loc["any call"]  # PLINK's is among those who have a call
+    names = {"RATE": "count", "PROP": "any call", "TOTKB": "length", "AVGKB": "mean length"}
+    names["GRATE"] = "genes"
+    assert_allclose(ours.loc[list(names.values())], means.loc[list(names), ["AFF", "UNAFF"]], 2e-3)
+    assert_allclose(hits["p"][["count", "genes"]] / 2, p[["RATE", "GRATE"]], atol=0.012)
+
+
+def test_syndrome_carriers_get_the_scans_odds_ratios():
+    loci = segments.syndrome_loci("hg19")
+    deletion, duplication = (loci[loci["kind"] == kind].iloc[0] for kind in ("loss", "gain"))
+    rows = [(f"s{i}", *deletion[["chrom", "start", "end"]], 1) for i in (0, 1, 3, 5, 7, 9, 11, 11)]
+    rows.append(("s2", *duplication[["chrom", "start", "end"]], 3))
+    rows.append(("s4", deletion["chrom"], deletion["start"], deletion["start"] + 1000, 1))
+    calls = pd.DataFrame(rows, columns=["sample", "chrom", "start", "end", "copy_number"])
+    x = np.isin(np.arange(400), [0, 1, 3, 5, 7, 9, 11])[:, None]
+    data = study(x, case=CASE, age=np.arange(400.0) % 7)
+    hits = assoc.syndromes(data, calls, "case", build="hg19", covariates="age").set_index(
+        "syndrome"
+    )
+    columns = ["term", "case_carriers", "control_carriers"]
+    assert hits.loc[deletion["name"], columns].tolist() == ["loss", 6, 1]
+    assert hits.loc[duplication["name"], columns].tolist() == ["gain", 0, 1]
+    scanned = assoc.scan(data, "case", covariates="age", firth_below=2).iloc[0]
+    columns = ["beta", "ci_low", "ci_high", "p"]
+    assert hits.loc[deletion["name"], columns].tolist() == pytest.approx(scanned[columns].tolist())
+    assert assoc.syndromes(data, calls[-1:], "case", build="hg19").empty

@@ -170,6 +170,8 @@ def cycle(*values):
         ({"case": cycle("case", None)}, {}, r"only one class.*missing phenotype \(300\)"),
         ({"case": cycle(0, 1), "passed": cycle(True, False)}, {}, "one class.*failed quality"),
         ({"case": cycle(0, 1, 2)}, {}, "PLINK's missing, control and case, or a count"),
+        ({"case": cycle(0, 2)}, {}, "PLINK.s missing, control and case, or control and case"),
+        ({"case": cycle("0", "2", "-9")}, {}, "PLINK.s missing"),
         ({"case": cycle(3, 7)}, {}, "Code controls and cases"),
         ({"case": cycle("A", "B")}, {}, "unclear which are the cases"),
         ({"case": cycle("case", "control", "maybe")}, {}, "unclear which are the cases"),

@@ -6,6 +6,7 @@ import pytest
 import support
 from numpy.testing import assert_allclose, assert_array_equal
 
+from benchmarks.designs import Pedigree
 from benchmarks.real import read_cohort
 from cnvlib import ArrayData, InputError, qc
 from cnvlib.qc import relatives
@@ -134,3 +135,24 @@ def test_little_genome_makes_no_relatives_or_components(shared, name):
     data = read_cohort(shared, name, ("baf",))
     assert qc.kinship(data).empty
     assert qc.ancestry(data).columns.empty
+
+
+def test_hashing_finds_the_sibs_without_comparing_all_pairs(monkeypatch):
+    rng = np.random.default_rng(0)
+    data = with_baf(Pedigree.sib_pairs(3000, 0.3).genotypes(rng.uniform(0.15, 0.85, 3072), rng) / 2)
+    monkeypatch.setattr(relatives, "_MAX_EXHAUSTIVE", 100)
+    monkeypatch.setattr(relatives, "_with_all_before", None)
+    pairs = qc.kinship(data)
+    assert len(pairs) >= 447
+    assert (pairs["sample_a"].astype(int) // 2 == pairs["sample_b"].astype(int) // 2).all()
+
+
+def test_a_vast_family_is_split_at_its_most_distant_links():
+    pairs = np.array([(0, 1), (1, 2), (2, 3), (3, 4), (6, 7)])
+    labels = relatives.families(pairs, np.array([0.25, 0.1, 0.25, 0.2, 0.1]), 8, limit=3)
+    assert pd.factorize(labels)[0].tolist() == [0, 0, 1, 1, 1, 2, 3, 3]
+
+
+def test_one_population_has_components_on_request(people):
+    components = qc.ancestry(people[0].isel(samples=slice(0, 60)), min_components=2)
+    assert (components.shape, components.attrs["n_confirmed"]) == ((60, 2), 0)

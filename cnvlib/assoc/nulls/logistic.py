@@ -75,13 +75,14 @@ def _with_intercepts(samples: Samples, eta: Doubles) -> Doubles:
 
 
 def _moments(samples: Samples, eta: Doubles, matrix: Doubles) -> tuple[Doubles, Doubles]:
-    return _at_chances(samples, expit(_with_intercepts(samples, eta)), matrix, 1.0)
+    chance = expit(_with_intercepts(samples, eta))
+    return _at_chances(samples, chance, chance * (1 - chance), matrix)
 
 
 def _at_chances(
-    samples: Samples, chance: Doubles, matrix: Doubles, factor: Doubles | float
+    samples: Samples, chance: Doubles, weight: Doubles, matrix: Doubles
 ) -> tuple[Doubles, Doubles]:
-    weight = np.maximum(chance * (1 - chance), np.exp(-2 * base.CERTAIN)) * factor
+    weight = np.maximum(weight, np.exp(-2 * base.CERTAIN))
     centred = samples.strata.centre(matrix, weight)
     return centred.T @ (samples.outcome.values - chance), centred.T * weight @ centred
 
@@ -92,7 +93,8 @@ def _conditional_moments(
     """Return the score and information given each stratum's number of cases.
 
     Each sample's chance of being one of them follows from the recursion of Chen, Dempster and Liu
-    (1994). With many of both classes it is Hajek's (1964) approximation, as the information is.
+    (1994), or with many of both classes from Hajek's (1964) approximation. The information is exact
+    where one class has a single sample, and else his.
     """
     strata = samples.strata
     cases = strata.sums(samples.outcome.values)
@@ -107,4 +109,6 @@ def _conditional_moments(
         left = odds * np.maximum(1 - drawn, 1e-16)
         drawn = np.minimum(count * left / strata.spread(strata.sums(left)), 1)
         chance = np.where(fewer == count, np.where(flipped, 1 - drawn, drawn), chance)
-    return _at_chances(samples, chance, matrix, factor)
+    single = np.where(flipped, 1 - chance, chance)
+    weight = np.where(fewer == 1, single, chance * (1 - chance) * factor)
+    return _at_chances(samples, chance, weight, matrix)

@@ -131,17 +131,18 @@ def _precision(families: Families, alone: Doubles, weight: Doubles, ratio: float
     """Return the inverse of diag(1 / weight) + ratio * kinship."""
     inverses = []
     for members, matrices in families:
-        covariance = np.multiply(matrices, ratio, dtype=float)
+        covariance = matrices * np.float32(ratio)
         np.einsum("fii->fi", covariance)[:] += 1 / weight[members]
         inverses.append((members, _inverted(covariance)))
     return _assembled(inverses, 1 / (1 / weight + ratio * alone))
 
 
-def _inverted(matrices: Doubles) -> Doubles:
+def _inverted(matrices: Floats) -> Floats:
+    """Invert in single precision, which is twice as fast, and ample beside the kinship's error."""
     if matrices.shape[1] <= _BATCHED_SIZE:
         return np.linalg.inv(matrices)
     for matrix in matrices:
-        lower, _ = linalg.lapack.dpotri(linalg.cholesky(matrix.T, lower=True), lower=True)
+        lower, _ = linalg.lapack.spotri(linalg.cholesky(matrix.T, True, check_finite=False), True)
         np.add(lower, lower.T, out=matrix)
         np.fill_diagonal(matrix, lower.diagonal())
     return matrices
@@ -153,6 +154,8 @@ def _assembled(families: Families, alone: Doubles) -> Matrix:
     if sum(matrices.size for _, matrices in families) > 4 * _SPARSE_SHARE * n * n:
         whole = np.diag(alone)
         for members, matrices in families:
+            if members.shape[1] == n:  # all samples, in order: a plain copy is far quicker
+                return matrices[0].astype(float)
             whole[members[:, :, None], members[:, None, :]] = matrices
         return whole
     entries = []
