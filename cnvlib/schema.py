@@ -1,8 +1,11 @@
 """The variables of an `ArrayData`. Validation and the reference page derive from this."""
 
-from collections.abc import Hashable, Iterable
-from typing import NamedTuple
+import json
+from collections.abc import Hashable, Iterable, Mapping
+from typing import Any, NamedTuple
 
+import numpy as np
+import pandas as pd
 import xarray as xr
 
 from cnvlib.errors import InputError
@@ -20,6 +23,7 @@ class Spec(NamedTuple):
 MARKER, SAMPLE, PROBE = ("marker",), ("sample",), ("probe",)
 CELL = ("sample", "marker")
 LRR_RANGE = (-8, 4)  # stages clip LRR to this: vendors write minus infinity for no signal
+NESTED_ATTRIBUTES = ("left_out", "history", "chips")  # a dataset holds these as JSON text
 
 _READ = "the readers in cnvlib.io"
 _DESIGN = "io.read_design"
@@ -137,3 +141,23 @@ def validate(ds: xr.Dataset, names: Iterable[Hashable] | None = None) -> None:
             else variable.dtype != spec.dtype
         ):
             raise InputError(f"{name!r} must be {spec.dtype}, not {variable.dtype}.")
+
+
+def with_attributes(ds: xr.Dataset, attributes: Mapping[str, Any]) -> xr.Dataset:
+    """Return `ds` with attributes that netCDF can hold: none is None, a list or a dict."""
+    ds = ds.copy()
+    ds.attrs = {
+        name: json.dumps(value, default=as_json)
+        if name in NESTED_ATTRIBUTES and not isinstance(value, str)
+        else value
+        for name, value in attributes.items()
+        if value is not None
+    }
+    return ds
+
+
+def as_json(value: Any) -> Any:
+    """Return what JSON cannot hold as something that it can."""
+    if isinstance(value, np.generic | np.ndarray):
+        return value.tolist()
+    return None if value is pd.NA or value is pd.NaT else str(value)

@@ -12,14 +12,20 @@ import xarray as xr
 from numpy.typing import NDArray
 
 from cnvlib import genome, schema
-from cnvlib._core import concat, display, labels
+from cnvlib._core import concat, display
 from cnvlib._core.labels import as_variable, assigned
+from cnvlib._core.selection import (
+    by_name,
+    by_position,
+    in_genome_order,
+    picked,
+    require_genome_order,
+)
 from cnvlib._core.tables import marker_columns, table_along, tidy_samples, with_genome
 from cnvlib._core.tiles import Mask, Source, compact, positions
 from cnvlib._version import __version__
 from cnvlib.errors import InputError, some
 
-_NESTED = ("left_out", "history", "chips")  # attributes that are kept as JSON text
 _PLACING = ("chrom", "pos", "pseudoautosomal")
 # What each cached property is computed from.
 _CACHED_FROM = {
@@ -52,9 +58,9 @@ class ArrayData(display.Described):
 
     def __init__(self, ds: xr.Dataset, model: Any = None) -> None:
         schema.validate(ds)
-        self.ds = _with_attributes(ds, ds.attrs)
+        self.ds = schema.with_attributes(ds, ds.attrs)
         self.model = model
-        self._require_genome_order()
+        require_genome_order(ds)
 
     @classmethod
     def from_arrays(
@@ -312,7 +318,7 @@ class ArrayData(display.Described):
         schema.validate(ds := assigned(self.ds, variables), variables)
         data = self._with(ds, variables)
         if variables.keys() & {"chrom", "pos"}:
-            data._require_genome_order()
+            require_genome_order(ds)
         for dim in variables.keys() & {"sample", "marker"}:
             if (twice := ds.indexes[dim].duplicated()).any():
                 raise InputError(f"The {dim} {some(ds.indexes[dim][twice].unique())} occurs twice.")
@@ -395,14 +401,16 @@ class ArrayData(display.Described):
         :meta private:
         """
         attrs = self.ds.attrs
-        return attrs | {name: json.loads(attrs[name]) for name in _NESTED if name in attrs}
+        return attrs | {
+            name: json.loads(attrs[name]) for name in schema.NESTED_ATTRIBUTES if name in attrs
+        }
 
     def with_attributes(self, **attributes: Any) -> Self:
         """Return data with these `attributes` set.
 
         :meta private:
         """
-        return self._with(_with_attributes(self.ds, self.ds.attrs | attributes), attributes)
+        return self._with(schema.with_attributes(self.ds, self.ds.attrs | attributes), attributes)
 
     def isel(
         self, *, samples: Any = None, markers: Any = None, sample: Any = None, marker: Any = None
@@ -421,8 +429,8 @@ class ArrayData(display.Described):
         ArrayData
             The samples in the order given, and the markers in genome order.
         """
-        rows = self._positions("sample", _either("sample", samples, sample))
-        columns = self._positions("marker", _either("marker", markers, marker))
+        rows = by_position(self.ds, "sample", _either("sample", samples, sample))
+        columns = by_position(self.ds, "marker", _either("marker", markers, marker))
         if not isinstance(columns, slice) or columns.step is not None:
             columns = compact(np.unique(np.arange(self.n_markers)[columns]))
         changed = ["sex"] if isinstance(columns, slice) and columns == slice(None) else ["chrom"]
@@ -472,7 +480,7 @@ class ArrayData(display.Described):
         rows = None if samples is None else self.sample_indices(samples)
         columns: Any = None if region is None else self.region_span(region)
         if markers is not None:
-            named = self._named("marker", markers)
+            named = by_name(self.ds, "marker", markers)
             columns = named if region is None else np.intersect1d(named, positions(columns))
         return self.isel(samples=rows, markers=columns)
 
@@ -481,7 +489,7 @@ class ArrayData(display.Described):
 
         :meta private:
         """
-        return self._named("sample", names)
+        return by_name(self.ds, "sample", names)
 
     def region_span(self, region: str) -> slice:
         """Return the range of markers in a region such as ``"chr3:3.9M-4.1M"``, never empty.
@@ -517,60 +525,6 @@ class ArrayData(display.Described):
                 vars(data).pop(cached, None)
         return data
 
-    def _require_genome_order(self) -> None:
-        if "chrom" not in self or "pos" not in self:
-            return
-        pos, names = self.values("pos"), self.values("marker")
-        backwards, seen = np.r_[False, pos[1:] < pos[:-1]], set()
-        for chrom, span in genome.spans(self.values("chrom")):
-            backwards[span.start] = chrom in seen
-            seen.add(chrom)
-        if backwards.any():
-            raise InputError(
-                f"Marker {names[backwards.argmax()]!r} is out of genome order. To move markers, "
-                "give the new table to ArrayData.from_arrays or a reader's markers=, which sort."
-            )
-
-    def _positions(self, dim: str, given: Any) -> Any:
-        if given is None or isinstance(given, slice):
-            return slice(None) if given is None else given
-        if labels.is_mask(given):
-            return labels.masked(given, dim, self.ds.indexes)
-        found, size = np.ravel(given), self.ds.sizes[dim]
-        if len(found) and found.dtype.kind not in "iu":
-            raise InputError(f"isel takes positions or a mask, not {some(found, 3)}. Use sel.")
-        if len(outside := found[(found < -size) | (found >= size)]):
-            raise InputError(f"There is no {dim} at position {outside[0]}, among {size:,}.")
-        return found.astype(np.intp)
-
-    def _named(self, dim: str, names: Any) -> NDArray[np.intp]:
-        if isinstance(names, slice):
-            return np.arange(self.ds.sizes[dim])[
-                self.ds.indexes[dim].slice_indexer(names.start, names.stop)
-            ]
-        if not hasattr(names, "ndim") and pd.api.types.is_list_like(names):
-            names = list(names)
-        if labels.is_mask(names):
-            return labels.masked(names, dim, self.ds.indexes)
-        wanted = pd.Index(np.ravel(names)).astype(str)
-        found = self.ds.indexes[dim].get_indexer(wanted)
-        if len(unknown := wanted[found < 0].unique()):
-            raise InputError(
-                self._unknown_samples(unknown)
-                if dim == "sample"
-                else f"No marker is called {some(unknown)}."
-            )
-        return found
-
-    def _unknown_samples(self, unknown: pd.Index) -> str:
-        names = self.values("sample")
-        hint = f"the samples are {some(names)}"
-        if "file" in self:
-            files = pd.Series(self.values("file")).astype(str)
-            if (own := files.str.startswith(f"{unknown[0]}.") | (files == unknown[0])).any():
-                hint = f"the file {files[own].iloc[0]!r} holds {some(names[own])}"
-        return f"No sample is called {some(unknown)}; {hint}."
-
     def _lacks(self, name: str) -> str:
         if name in schema.VARIABLES:
             return f"The data has no {name!r}; it comes from {schema.VARIABLES[name].origin}."
@@ -579,50 +533,7 @@ class ArrayData(display.Described):
         return f"The data has no {name!r}; it has {some(self.ds.data_vars, 40)}."
 
 
-def _with_attributes(ds: xr.Dataset, attributes: Mapping[str, Any]) -> xr.Dataset:
-    """Return `ds` with attributes that netCDF can hold: none is None, a list or a dict."""
-    ds = ds.copy()
-    ds.attrs = {
-        name: json.dumps(value, default=as_json)
-        if name in _NESTED and not isinstance(value, str)
-        else value
-        for name, value in attributes.items()
-        if value is not None
-    }
-    return ds
-
-
-def as_json(value: Any) -> Any:
-    """Return what JSON cannot hold as something that it can."""
-    if isinstance(value, np.generic | np.ndarray):
-        return value.tolist()
-    return None if value is pd.NA or value is pd.NaT else str(value)
-
-
 def _either(dim: str, plural: Any, singular: Any) -> Any:
     if plural is not None and singular is not None:
         raise InputError(f"Pass {dim}s= or {dim}=, not both.")
     return singular if plural is None else plural
-
-
-def in_genome_order(ds: xr.Dataset) -> xr.Dataset:
-    """Return `ds` with its markers sorted, less those that have no place."""
-    chrom, pos = ds["chrom"].values, ds["pos"].values
-    order = genome.order(chrom, pos, ds.indexes["marker"])
-    placed = order[((chrom != genome.UNPLACED) & (pos > 0))[order]]
-    if not len(placed):
-        raise InputError("No marker has a chromosome and a position.")
-    return ds if np.array_equal(placed, np.arange(len(pos))) else picked(ds, slice(None), placed)
-
-
-def picked(ds: xr.Dataset, samples: Any, markers: Any) -> xr.Dataset:
-    """Return a selection, with only the probes of its markers."""
-    part = ds.isel(sample=samples, marker=markers)
-    if "probe_marker" not in ds:
-        return part
-    renumbered = np.full(ds.sizes["marker"], -1, np.int32)
-    renumbered[markers] = np.arange(part.sizes["marker"])
-    owner = renumbered[ds["probe_marker"].values]
-    return part.assign(probe_marker=("probe", owner)).isel(
-        probe=compact(np.flatnonzero(owner >= 0))
-    )

@@ -100,7 +100,7 @@ def aligned(values: Any, dims: tuple[Hashable, ...], axes: Axes, what: str) -> A
     elif isinstance(values, pd.Series | pd.DataFrame) and values.ndim == len(dims):
         if values.ndim == 2 and dimension_of(values.index, axes) == dims[1]:
             values = values.T
-        indexes, array = values.axes, _to_numpy(values)
+        indexes, array = values.axes, _none_for_missing(values.to_numpy())
     else:
         return values
     for axis, (dim, index) in enumerate(zip(dims, indexes, strict=True)):
@@ -111,11 +111,9 @@ def aligned(values: Any, dims: tuple[Hashable, ...], axes: Axes, what: str) -> A
     return array
 
 
-def _to_numpy(values: pd.Series | pd.DataFrame) -> NDArray[Any]:
-    array = values.to_numpy()
-    if array.dtype != object:
-        return array
-    return np.where(pd.isna(array), None, array)  # type: ignore[call-overload]
+def _none_for_missing(array: NDArray[Any]) -> NDArray[Any]:
+    """Return text or other objects with None where pandas has NaN or NA."""
+    return np.where(pd.isna(array), np.array(None), array) if array.dtype == object else array
 
 
 def _numbers_rows(index: pd.Index) -> bool:
@@ -159,25 +157,4 @@ def _taken(array: Any, found: NDArray[np.intp], axis: int) -> Any:
     values = np.asarray(array)
     if values.dtype.kind in "bUST":
         values = values.astype(float if values.dtype == bool else object)
-    fill = None if values.dtype == object else np.nan
-    taken = pd.api.extensions.take(values, found, allow_fill=True, fill_value=fill, axis=axis)
-    return np.where(pd.isna(taken), fill, taken) if fill is None else taken  # type: ignore[call-overload]
-
-
-def is_mask(values: Any) -> bool:
-    """Return whether `values` are True and False, perhaps with missing ones among them."""
-    return pd.api.types.infer_dtype(np.ravel(values)) == "boolean"
-
-
-def masked(mask: Any, dim: str, axes: Axes) -> NDArray[np.intp]:
-    """Return the positions along `dim` where `mask` is True. A labelled one must cover them all."""
-    if isinstance(mask, xr.DataArray):
-        mask = mask.to_pandas()
-    if isinstance(mask, pd.Series):
-        mask = aligned(mask.fillna(False).astype(float), (dim,), axes, "The mask")
-    flags, names = np.asarray(pd.Series(np.ravel(mask)).astype("Float64"), float), axes[dim]
-    if len(flags) != len(names):
-        raise InputError(f"The mask has {len(flags):,} values for {len(names):,} {dim}s.")
-    if (unknown := np.isnan(flags)).any():
-        raise InputError(f"The mask has no value for the {dim} {some(names[unknown])}.")
-    return np.flatnonzero(flags)
+    return _none_for_missing(pd.api.extensions.take(values, found, allow_fill=True, axis=axis))

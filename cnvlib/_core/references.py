@@ -9,17 +9,18 @@ from numpy.typing import ArrayLike, NDArray
 from cnvlib._core.tiles import Floats, floats
 from cnvlib.errors import InputError, LeftOutWarning, some
 
-LEAST_SHARED_MARKERS = 0.5
+MIN_SHARED_MARKERS = 0.5
 
 
 def positions_in(
     fitted: NDArray[np.object_], names: NDArray[np.object_]
 ) -> NDArray[np.intp] | None:
     """Return where each of `names` is among the `fitted`, or -1; None if they are the same."""
-    if names is fitted or np.array_equal(names, fitted):
+    # Two views of one array have the same interface, which spares comparing each name.
+    if names.__array_interface__ == fitted.__array_interface__ or np.array_equal(names, fitted):
         return None
     found = pd.Index(fitted, dtype=object).get_indexer(names)
-    if (found >= 0).mean() < LEAST_SHARED_MARKERS:
+    if (found >= 0).mean() < MIN_SHARED_MARKERS:
         raise InputError(
             f"{_lacking(names, found)}. Is it from another chip? Fit one on this data."
         )

@@ -13,9 +13,10 @@ import xarray as xr
 
 from cnvlib import schema
 from cnvlib._core import concat
-from cnvlib._core.data import ArrayData, in_genome_order
+from cnvlib._core.data import ArrayData
 from cnvlib._core.fitted import FilePath, Savable, from_bytes, to_bytes
 from cnvlib._core.joined import stack_samples
+from cnvlib._core.selection import in_genome_order
 from cnvlib._core.tiles import Floats, computed_by
 from cnvlib._store import group
 from cnvlib._store.arrays import METADATA, StoredArray, choose_layout

@@ -14,7 +14,6 @@ import xarray as xr
 from numpy.typing import NDArray
 
 from cnvlib import schema
-from cnvlib._core.data import as_json
 from cnvlib._core.labels import as_variable
 from cnvlib._core.tiles import derived
 from cnvlib._store.arrays import BLOSC, METADATA, ForeignArray, StoredArray
@@ -104,7 +103,7 @@ def write(
 
 
 def _as_json(attributes: Mapping[Any, Any]) -> dict[str, Any]:
-    return dict(json.loads(json.dumps(attributes, default=as_json)))
+    return dict(json.loads(json.dumps(attributes, default=schema.as_json)))
 
 
 def _add_whole(group: Any, name: str, variable: xr.Variable) -> None:
@@ -237,7 +236,7 @@ def _encode(values: NDArray[Any]) -> tuple[NDArray[Any], str | None]:
     present = values[~missing]
     if pd.api.types.infer_dtype(present) in ("string", "empty") and not (present == "").any():
         return np.where(missing, "", values).astype(_TEXT), "text"
-    encoded = [json.dumps(value, default=as_json) for value in values.flat]
+    encoded = [json.dumps(value, default=schema.as_json) for value in values.flat]
     return np.array(encoded, _TEXT).reshape(values.shape), "json"
 
 

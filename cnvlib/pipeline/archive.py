@@ -17,7 +17,7 @@ from pandas.api.types import is_object_dtype
 
 from cnvlib import _store, hmm
 from cnvlib._core import chips
-from cnvlib._core.data import ArrayData, as_json
+from cnvlib._core.data import ArrayData
 from cnvlib._core.fitted import FilePath, Savable, from_bytes, to_bytes
 from cnvlib._core.joined import Joined
 from cnvlib._core.steps import Derivation
@@ -32,6 +32,7 @@ from cnvlib.calibrate.applying import first_format_variables
 from cnvlib.errors import InputError, some
 from cnvlib.hmm.posterior import Posterior
 from cnvlib.qc.populations import detached
+from cnvlib.schema import as_json
 
 FORMAT_VERSION = 2
 _MANIFEST, _DATA, _STEPS = "study.json", "data.zarr", "steps.npz"
