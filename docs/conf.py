@@ -23,7 +23,7 @@ napoleon_custom_sections = [("Attributes", "params_style")]  # allows "a, b" as 
 html_theme_options = {"page_width": "1180px", "sidebar_width": "250px", "body_max_width": "none"}
 
 FIGURES = Path(__file__).with_name("figures")
-SPEED_WORDS = {"speed", "memory", "scale", "reading", "report", "segments", "interfaces"}
+SPEED_WORDS = {"speed", "memory", "scale", "store", "reading", "report", "segments", "interfaces"}
 
 
 def _table(*rows: tuple[str, ...]) -> str:
