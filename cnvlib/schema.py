@@ -23,7 +23,7 @@ class Spec(NamedTuple):
 MARKER, SAMPLE, PROBE = ("marker",), ("sample",), ("probe",)
 CELL = ("sample", "marker")
 LRR_RANGE = (-8, 4)  # stages clip LRR to this: vendors write minus infinity for no signal
-NESTED_ATTRIBUTES = ("left_out", "history", "chips")  # a dataset holds these as JSON text
+NESTED_ATTRIBUTES = ("left_out", "history", "chips", "inputs")  # held as JSON text
 
 _READ = "the readers in cnvlib.io"
 _DESIGN = "io.read_design"

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from cnvlib import genome
 from cnvlib._core.labels import Axes, aligned
-from cnvlib._core.tiles import compact
+from cnvlib._core.tiles import Mask, compact
 from cnvlib.errors import InputError, some
 
 
@@ -36,18 +36,22 @@ def picked(ds: xr.Dataset, samples: Any, markers: Any) -> xr.Dataset:
     )
 
 
-def require_genome_order(ds: xr.Dataset) -> None:
-    """Refuse markers that are not by chromosome, and by position in each."""
-    if "chrom" not in ds or "pos" not in ds:
-        return
-    pos, names = ds["pos"].values, ds["marker"].values
-    backwards, seen = np.r_[False, pos[1:] < pos[:-1]], set()
-    for chrom, span in genome.spans(ds["chrom"].values):
+def misplaced(ds: xr.Dataset) -> Mask:
+    """Tell which markers have no position, lie before the one before, or resume a chromosome."""
+    pos = ds.variables["pos"].values
+    backwards, seen = np.r_[False, pos[1:] < pos[:-1]][: len(pos)], set()
+    for chrom, span in genome.spans(ds.variables["chrom"].values):
         backwards[span.start] = chrom in seen
         seen.add(chrom)
-    if backwards.any():
+    return backwards | (pos <= 0)
+
+
+def require_genome_order(ds: xr.Dataset) -> None:
+    """Refuse markers that are not by chromosome, and by position in each."""
+    if "chrom" in ds and "pos" in ds and (wrong := misplaced(ds)).any():
+        name = ds.indexes["marker"][wrong.argmax()]
         raise InputError(
-            f"Marker {names[backwards.argmax()]!r} is out of genome order. To move markers, "
+            f"Marker {name!r} is out of genome order. To move markers, "
             "give the new table to ArrayData.from_arrays or a reader's markers=, which sort."
         )
 

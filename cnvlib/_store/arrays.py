@@ -1,8 +1,9 @@
 """The large arrays of a store, read and written in the calling thread.
 
 The files follow Zarr's ``sharding_indexed`` codec. zarr-python is used only for arrays that another
-program laid out. Even with the zarrs pipeline it takes about 1.7 times the processor time for a
-pass by markers and 4 times for one locus, on threads of its own: see ``bench_store``.
+program laid out. With the zarrs pipeline it is as quick for whole rows, but takes 1.7 times the
+processor time for a pass by markers and 3 times for one locus (``bench_store``). zarrs also works
+on threads of its own, and reads a lost shard as fill values.
 """
 
 import os

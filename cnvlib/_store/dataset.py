@@ -16,7 +16,7 @@ from cnvlib._core import concat
 from cnvlib._core.data import ArrayData
 from cnvlib._core.fitted import FilePath, Savable, from_bytes, to_bytes
 from cnvlib._core.joined import stack_samples
-from cnvlib._core.selection import in_genome_order
+from cnvlib._core.selection import in_genome_order, misplaced
 from cnvlib._core.tiles import Floats, computed_by
 from cnvlib._store import group
 from cnvlib._store.arrays import METADATA, StoredArray, choose_layout
@@ -149,9 +149,10 @@ def read(folder: Folder) -> ArrayData:
     ds, header = group.read(folder)
     model = _read_savable(folder, _MODEL) if header["model"] else None
     whole = _read_savable(folder, _WHOLE) if header.get("whole") else None
-    data = ArrayData(in_genome_order(ds), model).with_whole(whole)
-    unplaced = ds.sizes["marker"] - data.n_markers
-    return data.leaving_out({"unplaced markers": unplaced}) if unplaced else data
+    if not misplaced(ds).any():
+        return ArrayData(ds, model).with_whole(whole)
+    data = ArrayData(in_genome_order(ds), model).with_whole(whole)  # positions were edited
+    return data.leaving_out({"unplaced markers": ds.sizes["marker"] - data.n_markers})
 
 
 @contextmanager
