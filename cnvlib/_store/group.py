@@ -179,7 +179,7 @@ def _read_variables(folder: Folder, written: list[str], is_copy: bool) -> dict[s
         warnings.filterwarnings("ignore", "Object at .* is not recognized")
         # The consolidated metadata is stale after an edit with zarr.
         arrays = dict(zarr.open_group(store, mode="r", use_consolidated=False).arrays())
-        decoded = xr.open_zarr(store, consolidated=False, chunks=None).variables
+        ds = xr.open_zarr(store, consolidated=False, chunks=None, create_default_indexes=False)
     keys = array_names(written)
     names = {keys[name]: name for name in written}
     for key in names.keys() - arrays.keys():
@@ -187,7 +187,7 @@ def _read_variables(folder: Folder, written: list[str], is_copy: bool) -> dict[s
             raise ValueError(f"{key}/{METADATA} is missing")
     names |= {key: key for key in sorted(arrays) if key not in names}
     return {
-        name: _read_variable(folder / key, name, arrays[key], decoded[key], is_copy)
+        name: _read_variable(folder / key, name, arrays[key], ds.variables[key], is_copy)
         for key, name in names.items()
         if key in arrays
     }

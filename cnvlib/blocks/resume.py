@@ -31,6 +31,7 @@ from cnvlib._store.arrays import ForeignArray, StoredArray
 from cnvlib._store.sparse import InMemory, Sink, Spilled
 
 _DIGEST_BYTES = hashlib.sha256().digest_size
+_PIECE_ITEMS = 1 << 20
 
 
 class LostError(Exception):
@@ -106,9 +107,6 @@ class _Unpickler(pickle.Unpickler):
         if self._verify_spills and not block.is_intact():
             raise LostError(f"{block.folder}/{block.name} is missing or damaged")
         return block
-
-
-_PIECE_ITEMS = 1 << 20
 
 
 def fingerprint(value: Any) -> str:

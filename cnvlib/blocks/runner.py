@@ -22,9 +22,17 @@ from cnvlib.blocks import cluster
 from cnvlib.blocks.resume import Checkpoints, LostError, fingerprint
 from cnvlib.blocks.settings import Settings, in_force, thread_count
 
+# Tiles depend on the data alone, so that results do not depend on the threads.
 SAMPLE_BLOCK = 16  # the widest vector
 TILE_CELLS = 1 << 21
 MARKER_BLOCK = 16
+# What a task is taken to need for each cell of its tile: eight float32 arrays.
+CELL_BYTES = 32
+_QUIET_SECONDS = 2
+# Work that a task starts, as by reading a lazy variable, stays in the task's thread.
+_INSIDE_A_TASK = Settings(n_threads=1, progress=False)
+
+Result = TypeVar("Result")
 
 
 def split(index: Index, size: int) -> list[Index]:
@@ -35,9 +43,9 @@ def split(index: Index, size: int) -> list[Index]:
     return [slice(max(first, index.start), min(first + size, index.stop)) for first in firsts]
 
 
-def _fitting(other_side: int, least: int, cells: int) -> int:
-    """Return the largest power of two, from `least`, that keeps a tile within `cells`."""
-    return max(least, 1 << max(cells // max(other_side, 1), 1).bit_length() - 1)
+def _fitting(other_side: int, minimum: int, cells: int) -> int:
+    """Return the largest power of two, from `minimum`, that keeps a tile within `cells`."""
+    return max(minimum, 1 << max(cells // max(other_side, 1), 1).bit_length() - 1)
 
 
 def by_samples(samples: Index, markers: Index, cells: int = TILE_CELLS) -> list[Tile]:
@@ -61,10 +69,6 @@ def by_chromosomes(
 ) -> list[Tile]:
     """Return tiles that each hold one of `spans` whole, for a block of samples."""
     return [tile for span in spans for tile in by_samples(samples, span, cells)]
-
-
-# Work that a task starts, as by reading a lazy variable, stays in the task's thread.
-_INSIDE_A_TASK = Settings(n_threads=1, progress=False)
 
 
 @dataclass(frozen=True)
@@ -124,9 +128,6 @@ class _SharedLimit:
 one_blas_thread = _SharedLimit()
 
 
-_QUIET_SECONDS = 2
-
-
 @cache
 def _bar_class() -> Any:
     """Return tqdm without its monitor thread, and without the semaphore that a kill would leak."""
@@ -148,12 +149,6 @@ def new_bar(label: str, total: int, progress: bool | None) -> Any:
         delay=0 if progress else _QUIET_SECONDS,
         disable=None if progress is None else not progress,
     )
-
-
-Result = TypeVar("Result")
-
-# What a task is taken to need for each cell of its tile: eight float32 arrays.
-CELL_BYTES = 32
 
 
 def run(

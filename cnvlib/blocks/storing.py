@@ -17,6 +17,11 @@ from cnvlib.blocks.runner import run, split
 from cnvlib.blocks.settings import in_force
 from cnvlib.errors import InputError
 
+_MAX_HELD_BYTES = 64 << 20
+MAX_BLOCKS = 256
+
+_Part = tuple[Tile, Block]
+
 
 def fill_arrays(data: ArrayData, arrays: Mapping[str, StoredArray], n_threads: int | None) -> None:
     """Write the rows of shards that `arrays` still lack from `data`."""
@@ -48,9 +53,6 @@ def refuse_own_source(data: ArrayData, target: Folder) -> None:
             raise InputError(f"Cannot replace {target}: the data is read from it. Write elsewhere.")
 
 
-_MAX_HELD_BYTES = 64 << 20
-
-
 def new_sink() -> Sink:
     """Return a sink for one pass over the data.
 
@@ -61,11 +63,6 @@ def new_sink() -> Sink:
     if settings.workdir is not None:
         return Sink(settings.workdir, 0)
     return Sink(TemporaryFolder.new(), min(_MAX_HELD_BYTES, settings.budget // 16))
-
-
-MAX_BLOCKS = 256
-
-_Part = tuple[Tile, Block]
 
 
 def stacked(
