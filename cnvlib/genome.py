@@ -212,18 +212,23 @@ def settle_build(
     last = np.zeros(len(chrom.categories), np.int64)
     np.maximum.at(last, chrom.codes, pos)
     # Y is left out: some manifests give its pseudoautosomal markers the coordinates of X.
-    known = chrom.categories.isin([*CHROMOSOME_LENGTHS["hg19"]][:-1]) & (last > 0)
+    names = chrom.categories.tolist()
+    known = np.array([n in CHROMOSOME_LENGTHS["hg19"] and n != "Y" for n in names]) & (last > 0)
+    all_ends = {
+        build: np.where(known, [lengths.get(name, 0) for name in names], MAX_POSITION)
+        for build, lengths in CHROMOSOME_LENGTHS.items()
+    }
+    beyond = np.flatnonzero(pos > np.min([*all_ends.values()], axis=0).take(chrom.codes))
     fitting = {}
-    for build, lengths in CHROMOSOME_LENGTHS.items():
-        ends = np.where(known, [lengths.get(name, 0) for name in chrom.categories], MAX_POSITION)
-        strays = np.flatnonzero(pos > ends[chrom.codes]) if (last > ends).any() else []
+    for build, ends in all_ends.items():
+        strays = beyond[pos[beyond] > ends[chrom.codes[beyond]]]
         if len(strays) <= _MAX_STRAY_SHARE * len(pos):
             fitting[build] = ends[known]
         elif build == stated:
             name, place = chrom[strays[0]], pos[strays[0]]
             raise InputError(
                 f"The build is given as {build}, but {len(strays):,} positions lie past the ends "
-                f"of its chromosomes, such as {name}:{place:,} of {lengths[name]:,}. "
+                f"of its chromosomes, such as {name}:{place:,} of {ends[names.index(name)]:,}. "
                 "Is it another build, or another species?"
             )
     if stated or len(fitting) < 2:
@@ -302,7 +307,8 @@ def _coded(
     names |= dict.fromkeys(paired, SPECIES[species].shared)
     ordered = sorted(set(names.values()), key=chromosome_key)
     ranks = np.zeros(len(spellings), np.int32)
-    ranks[present] = pd.Index(ordered).get_indexer(list(names.values()))
+    rank = {name: k for k, name in enumerate(ordered)}
+    ranks[present] = [rank[name] for name in names.values()]
     chrom = pd.Categorical.from_codes(ranks[kinds], ordered, validate=False)
     return chrom, np.isin(kinds, paired), species
 
@@ -367,8 +373,15 @@ def chromosome_key(name: str) -> tuple[int, int, str]:
 
 def spans(chrom: NDArray[np.str_]) -> list[tuple[str, slice]]:
     """Return each run of one chromosome in `chrom`, with its name."""
-    edges = [0, *(np.flatnonzero(chrom[1:] != chrom[:-1]) + 1).tolist(), len(chrom)]
+    edges = [0, *(np.flatnonzero(_changes(chrom)) + 1).tolist(), len(chrom)]
     return [(str(chrom[a]), slice(a, z)) for a, z in pairwise(edges) if z > a]
+
+
+def _changes(chrom: NDArray[np.str_]) -> NDArray[np.bool_]:
+    """Tell where each entry differs from the last. Short names compare fastest as integers."""
+    if chrom.dtype.kind == "U" and chrom.dtype.itemsize in (4, 8):
+        chrom = chrom.view(f"u{chrom.dtype.itemsize}")
+    return chrom[1:] != chrom[:-1]
 
 
 def order(
@@ -376,7 +389,9 @@ def order(
 ) -> NDArray[np.intp]:
     """Return the indices that put markers in genome order; at one position, names decide."""
     key = _ranks(chrom) * MAX_POSITION + pos
-    indices = np.arange(len(key)) if (key[1:] >= key[:-1]).all() else np.argsort(key)
+    if (key[1:] > key[:-1]).all():
+        return np.arange(len(key))
+    indices = np.argsort(key, kind="stable" if (key[1:] >= key[:-1]).all() else "quicksort")
     key = key[indices]
     same = key[1:] == key[:-1]
     tied = np.flatnonzero(np.r_[same, False] | np.r_[False, same])
@@ -392,7 +407,7 @@ def _ranks(chrom: NDArray[np.str_] | pd.Categorical) -> NDArray[np.int64]:
         found, codes = np.array(chrom.categories, dtype=str), chrom.codes
     else:
         starts = np.ones(len(chrom), bool)
-        starts[1:] = chrom[1:] != chrom[:-1]
+        starts[1:] = _changes(chrom)
         found, inverse = np.unique(chrom[starts], return_inverse=True)
         codes = np.repeat(inverse, np.diff(np.flatnonzero(starts), append=len(chrom)))
     by_key = sorted(range(len(found)), key=lambda k: chromosome_key(str(found[k])))

@@ -9,9 +9,11 @@ Both parsers fill the same arrays, for the records that pass FILTER:
 Every read is checked against the end of the input, and every write against its array.
 """
 
-from libc.math cimport INFINITY, NAN, pow
-from libc.stdint cimport int8_t, int16_t, int32_t, int64_t, uint8_t, uint32_t, uint64_t
+from libc.math cimport NAN
+from libc.stdint cimport int8_t, int16_t, int32_t, int64_t, uint8_t, uint32_t
 from libc.string cimport memchr, memcmp, memcpy
+
+from cnvlib_ext.decimals cimport MAX_DIGITS, Cursor, decimal, whole_number
 
 
 cpdef enum Column:
@@ -24,8 +26,6 @@ cpdef enum Fault:
 cdef enum:
     N_FIELDS = 2
     N_FIXED = 9  # the columns before the samples'
-    MAX_EXACT_POWER = 22
-    MAX_DIGITS = 18
     BCF_FIXED_BYTES = 24
     BCF_INT8 = 1
     BCF_INT16 = 2
@@ -33,8 +33,6 @@ cdef enum:
     BCF_FLOAT = 5
     BCF_CHAR = 7
     BCF_LONG = 15
-
-ctypedef const uint8_t* Cursor
 
 
 cdef struct Text:
@@ -47,8 +45,6 @@ cdef struct Letters:
     Py_ssize_t used, room
 
 
-cdef double POWERS[MAX_EXACT_POWER + 1]
-POWERS[:] = [10.0**k for k in range(MAX_EXACT_POWER + 1)]
 cdef Py_ssize_t[8] BCF_SIZES = [0, 1, 2, 4, 0, 4, 0, 1]
 
 
@@ -84,83 +80,8 @@ cdef inline int64_t base(Text allele) noexcept nogil:
     return allele.start[0] if allele.stop - allele.start == 1 else 0
 
 
-cdef inline bint is_digit(uint8_t letter) noexcept nogil:
-    return <uint8_t>(letter - c'0') < 10
-
-
 cdef inline bint ends_value(uint8_t letter) noexcept nogil:
     return letter == c':' or letter <= c'\r'
-
-
-cdef Cursor unusual_number(Cursor at, double* out) noexcept nogil:
-    """Read "nan", "inf" or "infinity", in any case."""
-    cdef uint8_t word[8]
-    cdef Py_ssize_t size = 0
-    while size < 8 and not ends_value(at[size]):
-        word[size] = at[size] | 0x20
-        size += 1
-    out[0] = NAN if size == 3 and memcmp(word, b"nan", 3) == 0 else INFINITY
-    if out[0] == INFINITY and not (size in (3, 8) and memcmp(word, b"infinity", size) == 0):
-        return NULL
-    return at + size
-
-
-cdef inline Cursor number(Cursor at, float* out) noexcept nogil:
-    """Read a value of a line that has its ending; return where it stops, or NULL if it is none."""
-    cdef bint negative = at[0] == c'-', lowering
-    cdef uint64_t digits = 0
-    cdef int64_t power = 0, exponent = 0
-    cdef double value
-    cdef Cursor first
-    if ends_value(at[0]) or (at[0] == c'.' and ends_value(at[1])):
-        out[0] = NAN
-        return at + (at[0] == c'.')
-    at += negative | (at[0] == c'+')
-    first = at
-    while is_digit(at[0]):
-        if at - first < MAX_DIGITS:
-            digits = 10 * digits + at[0] - c'0'
-        else:
-            power += 1
-        at += 1
-    if at[0] == c'.':
-        at += 1
-        first += 1
-        while is_digit(at[0]):
-            if digits < 100000000000000000ULL:
-                digits = 10 * digits + at[0] - c'0'
-                power -= 1
-            at += 1
-    if at == first:
-        at = unusual_number(at, &value)
-    else:
-        if at[0] | 0x20 == c'e':
-            lowering = at[1] == c'-'
-            at += 1 + (lowering | (at[1] == c'+'))
-            if not is_digit(at[0]):
-                return NULL
-            while is_digit(at[0]):
-                exponent = min(10 * exponent + at[0] - c'0', 9999)
-                at += 1
-            power += -exponent if lowering else exponent
-        if -MAX_EXACT_POWER <= power <= 0:
-            value = <int64_t>digits / POWERS[-power]
-        else:
-            value = digits * pow(10, power) if digits else 0
-    out[0] = <float>(-value if negative else value)
-    return at if at != NULL and ends_value(at[0]) else NULL
-
-
-cdef inline int64_t position(Text text) noexcept nogil:
-    cdef int64_t value = 0
-    if not 0 < text.stop - text.start <= MAX_DIGITS:
-        return -1
-    while text.start < text.stop:
-        if not is_digit(text.start[0]):
-            return -1
-        value = 10 * value + text.start[0] - c'0'
-        text.start += 1
-    return value
 
 
 cdef Py_ssize_t place_of(Text items, uint8_t separator, Text wanted) noexcept nogil:
@@ -182,6 +103,7 @@ cdef inline int sample_values(
     """Read the samples' columns, from the tab at `at` to the line's ending at `stop`."""
     cdef Py_ssize_t sample, place, field, last = max(places[0], places[1], 0)
     cdef float* cell
+    cdef double value = 0
     for sample in range(n_samples):
         if at == stop:
             return BAD_RECORD
@@ -191,9 +113,10 @@ cdef inline int sample_values(
             at += 1
             if place == places[0] or place == places[1]:
                 field = place == places[1]
-                at = number(at, cell + field * n_samples * stride)
-                if at == NULL:
+                at = decimal(at, &value)
+                if at == NULL or not ends_value(at[0]):
                     return BAD_VALUE + field
+                cell[field * n_samples * stride] = <float>value
             else:
                 while not ends_value(at[0]):
                     at += 1
@@ -269,8 +192,8 @@ def parse_text(
                 known_format = fixed[8]
                 for k in range(N_FIELDS):
                     places[k] = place_of(known_format, c':', tags[k])
-            sites[<int>POS, n] = position(fixed[1])
-            fault = BAD_POSITION if sites[<int>POS, n] < 0 else sample_values(
+            at = whole_number(fixed[1].start, &sites[<int>POS, n])
+            fault = BAD_POSITION if at != fixed[1].stop else sample_values(
                 fixed[8].stop, stop, places, values.shape[1], &values[0, 0, n], room
             )
             if equals(fixed[2], b".", 1) or fixed[2].start == fixed[2].stop:

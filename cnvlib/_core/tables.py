@@ -12,14 +12,15 @@ import xarray as xr
 from numpy.typing import NDArray
 
 from cnvlib import genome, schema
-from cnvlib._core.names import Names
+from cnvlib._core.names import TEXT, Names
 from cnvlib._words import NOBODY
 from cnvlib.errors import InputError, some
 
 INTENSITY_ONLY_PREFIXES = ("CN", "cnv")
 _ID_HEADINGS = {"sample": ("sample", "sampleid", "iid"), "marker": ("name", "snpname")}
 # A column with the name of a result would pass for it, or be overwritten: it gets a prefix.
-_MEASURED = schema.SAMPLE_RESULTS.keys() - {"file", "sheet_sample", "sheet_file"}
+_FROM_READERS = {"file", "barcode", "position", "scan_date", "sheet_sample", "sheet_file"}
+_MEASURED = schema.SAMPLE_RESULTS.keys() - _FROM_READERS
 
 
 def heading_key(heading: object) -> str:
@@ -54,17 +55,18 @@ def with_names(frame: pd.DataFrame, column: str, dim: str) -> pd.DataFrame:
     return frame.assign(**{column: frame[column].astype(str)})
 
 
-def _split_names(
-    frame: pd.DataFrame, column: str, dim: str
-) -> tuple[pd.DataFrame, pd.Index, pa.Array]:
-    """Return the other columns, and the names: as an index, and in Arrow, for quick searches."""
+def _split_names(frame: pd.DataFrame, column: str, dim: str) -> tuple[pd.DataFrame, pd.Index]:
+    """Return the other columns, and the names, which must be distinct."""
     frame = with_names(frame, column, dim)
-    index = pd.Index(frame[column].to_numpy(object), dtype=object, name=dim, copy=False)
-    names, distinct = pa.array(frame[column]), Names()
-    distinct.number(names)
-    if len(distinct) < len(names):
+    index, distinct = _as_index(pa.array(frame[column]), dim), Names()
+    distinct.number(pa.array(frame[column]))
+    if len(distinct) < len(index):
         raise InputError(f"The {dim} {some(index[index.duplicated()].unique())} occurs twice.")
-    return frame.drop(columns=column).rename(columns=str), index, names
+    return frame.drop(columns=column).rename(columns=str), index
+
+
+def _as_index(names: pa.Array | pa.ChunkedArray, dim: str) -> pd.Index:
+    return pd.Index(names.to_numpy(zero_copy_only=False), dtype=object, name=dim, copy=False)
 
 
 def positions(column: pd.Series, names: pd.Index | pd.Series) -> NDArray[np.int64]:
@@ -115,20 +117,36 @@ def with_genome(
     return markers.assign(pseudoautosomal=paired), found
 
 
-def marker_columns(markers: pd.DataFrame, species: str | None, build: str | None) -> Columns:
+def marker_columns(
+    markers: pd.DataFrame | Columns, species: str | None, build: str | None
+) -> Columns:
     """Return the markers' columns in the schema's terms, indexed by name, with their genome.
 
     What `read_markers` left in the frame's `attrs` serves where `species` or `build` is None.
     """
-    frame, index, names = _split_names(markers, "name", "marker")
+    if isinstance(markers, Columns):
+        return markers
+    frame, index = _split_names(markers, "name", "marker")
     require_columns(frame, ["chrom", "pos"], "markers")
     species, build = species or markers.attrs.get("species"), build or markers.attrs.get("build")
     frame, found = with_genome(frame.set_axis(index), species, build)
-    chrom = np.array(found.chrom.categories, dtype=str).take(found.chrom.codes)
-    others = {str(name): column.to_numpy() for name, column in frame.items() if name != "chrom"}
+    if "polymorphic" not in frame:
+        frame["polymorphic"] = ~named_intensity_only(pa.array(index, TEXT))
+    return _columns(frame, index, found)
+
+
+def settled_columns(markers: pd.DataFrame, found: genome.Genome) -> Columns:
+    """Return what `marker_columns` does, for distinct names that `with_genome` has placed."""
+    return _columns(markers, _as_index(pa.array(markers["name"]), "marker"), found)
+
+
+def _columns(frame: pd.DataFrame, index: pd.Index, found: genome.Genome) -> Columns:
+    coded = pd.Categorical(frame["chrom"])
+    chrom = np.array(coded.categories, dtype=str).take(coded.codes)
+    others = {
+        str(n): column.to_numpy() for n, column in frame.items() if n not in ("name", "chrom")
+    }
     columns = Columns({"chrom": chrom} | others, index, found.species, found.build)
-    if "polymorphic" not in columns:
-        columns["polymorphic"] = ~named_intensity_only(names)
     for name in [name for name in columns if heading_key(name) == "intensityonly"]:
         flags = pd.to_numeric(pd.Series(columns.pop(name)), errors="coerce")
         columns["polymorphic"] = columns["polymorphic"].astype(bool) & (flags != 1).to_numpy()
@@ -143,8 +161,8 @@ def marker_columns(markers: pd.DataFrame, species: str | None, build: str | None
 
 def tidy_samples(samples: pd.DataFrame) -> pd.DataFrame:
     """Return samples indexed by name, in the schema's terms."""
-    frame, index, _ = _split_names(samples, "sample", "sample")
-    frame = frame.set_axis(index).rename(columns={name: f"sheet_{name}" for name in _MEASURED})
+    frame, index = _split_names(samples, "sample", "sample")
+    frame = frame.set_axis(index).rename(columns=lambda n: f"sheet_{n}" if n in _MEASURED else n)
     for name in frame:
         if (spec := schema.spec_of(name, schema.SAMPLE)) and spec.dims != schema.SAMPLE:
             raise InputError(f"The samples' column {name!r} clashes with a variable: rename it.")

@@ -83,15 +83,16 @@ def measure(data: ArrayData, *, n_threads: int | None = None) -> ArrayData:
     shares = shares / np.fmax(columns["heterozygosity"], sex.MIN_HETEROZYGOSITY)[:, None]
     sex.refuse_numbered_x(data, where, levels, shares, reported)
 
-    found = pd.DataFrame(columns)
     # A BAF that is constant in every sample is a placeholder, and no fault of any one.
     flat = (columns["lrr_sd"] < MIN_LRR_SD) | (flat_baf & ~flat_baf.all())
-    found.loc[flat, ["x_lrr", "y_lrr", "x_heterozygosity"]] = np.nan
+    for name in ("x_lrr", "y_lrr", "x_heterozygosity"):
+        columns[name][flat] = np.nan
+    found = pd.DataFrame(columns)
     drifted = _drifted(found, split) & (data.autosomal.sum() >= metrics.LEAST_GENOME)
     mixed = (drifted | _contaminated(found)) & (columns["lrr_sd"] <= MIXED_MAX_LRR_SD)
     inferred, karyotype = sex.infer(found, reported, drifted, where, data.species)
     sexes = np.where(pd.isna(inferred), reported, inferred)
-    per_sample = {name: column.to_numpy() for name, column in found.items()} | {
+    per_sample = columns | {
         "mixed": mixed,
         "sex": sexes,
         "sex_reported": reported,

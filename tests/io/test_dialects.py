@@ -8,7 +8,8 @@ import numpy as np
 import pytest
 
 from cnvlib import io
-from cnvlib.io._text import lines
+from cnvlib.io._text import lines, plain
+from cnvlib.io._text.fields import DOUBLE, FLOAT, INTEGER, LABEL, TEXT
 from cnvlib.io.signal import pieces
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*last line has no ending")
@@ -119,3 +120,44 @@ def test_grouped_thousands_in_summaries(cohort):
     path = cohort.save(cohort.apt(), float_format="{:,.2f}".format)
     data = io.read_signal(path, markers=cohort.save(cohort.markers, "markers.txt"))
     np.testing.assert_array_equal(data.values("allele_a"), cohort.alleles[0].astype(np.float32))
+
+
+@pytest.mark.parametrize("ending", ["\n", "\r\n"])
+def test_the_plain_parser_reads_numbers_as_python_does(ending):
+    rng = np.random.default_rng(0)
+    words = ["-Infinity", "inf", "NaN", "NA", "", ".", "+.5", "3.", "1E2", "0." + "0" * 30 + "7"]
+    words += [
+        format(rng.normal() * 10.0 ** rng.integers(-9, 9), rng.choice([".4f", ".20f", "g", ".9e"]))
+        for _ in range(300)
+    ]
+    text = "".join(f"m {k},x,{k},{word},{word},{k % 2}{ending}" for k, word in enumerate(words))
+    kinds = {"name": (0, TEXT), "k": (2, INTEGER), "a": (3, FLOAT), "b": (4, DOUBLE)}
+    found = plain.table(text.encode(), ",", 6, kinds | {"label": (5, LABEL)}).to_pandas()
+    expected = np.array([float("nan" if word in ("NA", "", ".") else word) for word in words])
+    np.testing.assert_array_equal(found["a"], expected.astype(np.float32))
+    np.testing.assert_allclose(found["b"], expected, rtol=1e-15)
+    assert found["name"].tolist() == [f"m {k}" for k in found["k"]]
+    assert found["label"].tolist() == [str(k % 2) for k in range(len(words))]
+
+
+@pytest.mark.parametrize(
+    "row",
+    [
+        '"a",1',
+        "a ,1",
+        "é,1",
+        "#a,1",
+        ",",
+        "a",
+        "a,1,2",
+        "a,1x",
+        "a,-",
+        "a,1e",
+        "a,none",
+        "a,1\rb,2",
+    ],
+)
+def test_the_plain_parser_declines_all_else(row):
+    columns = {"name": (0, TEXT), "value": (1, FLOAT)}
+    assert plain.table(b"z,0\nz,0\n", ",", 2, columns)
+    assert plain.table(f"z,0\n{row}\n".encode(), ",", 2, columns) is None

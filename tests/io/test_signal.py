@@ -7,7 +7,6 @@ from support import process_pool
 
 from cnvlib import InputError, io
 from cnvlib.errors import CnvlibWarning, LeftOutWarning
-from cnvlib.io._text import table
 from cnvlib.io.signal import pieces
 
 pytestmark = pytest.mark.filterwarnings("error::cnvlib.errors.CnvlibWarning")
@@ -161,16 +160,13 @@ def biobank_files(cohort):
     }
 
 
-@pytest.mark.parametrize("wide", [2, 2000])
-def test_biobank_matrices(cohort, monkeypatch, wide):
-    monkeypatch.setattr(table, "_WIDE", wide)
+def test_biobank_matrices(cohort):
     data = io.read_signal(cohort.folder, **biobank_files(cohort))
     cohort.check(data)
     assert set(data.values("batch")) == {"Batch_b001"}
 
 
-def test_a_biobank_matrix_must_fit_its_tables(cohort, monkeypatch):
-    monkeypatch.setattr(table, "_WIDE", 2)
+def test_a_biobank_matrix_must_fit_its_tables(cohort):
     tables = biobank_files(cohort)
     path = cohort.folder / "ukb_l2r_chr2_v2.txt"
     with pytest.raises(InputError, match="3 columns, but 2 samples"):

@@ -7,8 +7,8 @@ of numbers, and refuse in the same words.
 import csv
 import io
 import re
-from collections.abc import Collection, Iterable, Iterator, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
@@ -19,7 +19,7 @@ import pyarrow.csv as arrow_csv
 
 from cnvlib._core.tiles import Floats
 from cnvlib.errors import InputError, some
-from cnvlib.io._text import compression, lines
+from cnvlib.io._text import compression, lines, plain
 from cnvlib.io._text.fields import (
     FLOAT,
     INTEGER,
@@ -32,10 +32,7 @@ from cnvlib.io._text.fields import (
     numbers,
     stacked,
 )
-
-_WIDE = 2000
-
-Columns = Mapping[str, tuple[int, pa.DataType]]
+from cnvlib.io._text.plain import Columns
 
 
 def dialect(separator: str) -> dict:
@@ -106,20 +103,10 @@ class Table:
         """Yield a table of numbers alone as column x row arrays, however many columns it has."""
         columns = {name: (int(name), FLOAT) for name in self._numbered}
         for offset, chunk in self._chunks():
-            values = self._parse_as_one_column(chunk) if self.width > _WIDE else None
-            if values is not None:
-                yield np.ascontiguousarray(values.reshape(-1, self.width).T)
+            if (values := plain.matrix(chunk, self.separator, self.width)) is not None:
+                yield values
             elif len(batch := self._parse(chunk, columns, (), offset)):
                 yield stacked(batch.columns)
-
-    def _parse_as_one_column(self, chunk: bytes) -> Floats | None:
-        """pyarrow is slow on very many columns, and quick on the same cells as one."""
-        separator, rows = self.separator.encode(), chunk.splitlines()
-        if any(row.count(separator) != self.width - 1 for row in rows):
-            return None
-        single = replace(self, separator="\x1f", width=1)
-        cells = single._parse_clean(chunk.replace(separator, b"\n"), {"cell": (0, FLOAT)}, ())
-        return np.asarray(cells[0]) if cells and len(cells) == len(rows) * self.width else None
 
     def _chunks(self) -> Iterator[tuple[int, bytes]]:
         offset = self.offset
@@ -133,8 +120,14 @@ class Table:
     def _parse(
         self, chunk: bytes, columns: Columns, filled: Collection[str], offset: int
     ) -> pa.Table:
-        batch = self._parse_clean(chunk, columns, filled)
-        return self._parse_untidy(chunk, columns, filled, offset) if batch is None else batch
+        """Use the quickest of three parsers that can; only the last says what is wrong."""
+        batch = None
+        if not self.ragged:
+            batch = plain.table(chunk, self.separator, self.width, columns)
+            batch = self._parse_clean(chunk, columns) if batch is None else batch
+        if batch is None or any(pc.min(pc.binary_length(batch[n])).as_py() == 0 for n in filled):
+            return self._parse_untidy(chunk, columns, filled, offset)
+        return batch
 
     def ends_with_line(self) -> bool:
         """Tell whether the last line has an ending; compressed files prove whole by themselves."""
@@ -149,13 +142,11 @@ class Table:
         number = lines.line_at(self.path, self.encoding, offset) + line
         return InputError(f"{self.path}, line {number}: {problem}")
 
-    def _parse_clean(
-        self, chunk: bytes, columns: Columns, filled: Collection[str]
-    ) -> pa.Table | None:
+    def _parse_clean(self, chunk: bytes, columns: Columns) -> pa.Table | None:
         """Parse at pyarrow's own speed; return None if any row needs a closer look."""
         quoted = b'"' in chunk
         comments = b"#" in chunk and (chunk[:1] == b"#" or b"\n#" in chunk or b"\r#" in chunk)
-        if self.ragged or comments or b"\0" in chunk:
+        if comments or b"\0" in chunk:
             return None
         kinds = {str(index): kind for index, kind in columns.values()}
         try:
@@ -180,8 +171,7 @@ class Table:
             return None
         if b" " in chunk:
             batch = pa.table([_trimmed(column) for column in batch.columns], batch.column_names)
-        blank = any(pc.min(pc.binary_length(batch[name])).as_py() == 0 for name in filled)
-        return None if blank else batch
+        return batch
 
     @cached_property
     def _numbered(self) -> list[str]:

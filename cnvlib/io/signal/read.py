@@ -16,6 +16,7 @@ from cnvlib import blocks
 from cnvlib._core.data import ArrayData
 from cnvlib._core.display import tallied
 from cnvlib._core.fitted import FilePath
+from cnvlib._core.tables import settled_columns
 from cnvlib.alleles import mean_baf, with_pfb
 from cnvlib.errors import InputError, LeftOutWarning, some
 from cnvlib.io.annotations import markers as marker_tables
@@ -98,7 +99,7 @@ def read_signal(
         placed["polymorphic"] = _polymorphic(placed, cohort, census)
         listed, unused = match_samples(_samples(cohort), sheet)
         skeleton = ArrayData.from_arrays(
-            markers=placed, samples=listed, build=found.build, species=found.species
+            markers=settled_columns(placed, found), samples=listed
         ).leaving_out(left_out + lost + unused)
         _warn_of_losses(lost, len(cohort.markers))
         formats = sorted({type(reader).__name__ for reader in readers})

@@ -18,7 +18,7 @@ from numpy.typing import NDArray
 from cnvlib import genome
 from cnvlib._core.tiles import Floats
 from cnvlib.errors import InputError
-from cnvlib.io._text import compression, lines
+from cnvlib.io._text import compression, lines, plain
 from cnvlib.io._text.fields import TEXT
 from cnvlib.io._text.header import find_table
 from cnvlib.io.signal.blocks import Annotations, Block, chosen_variables
@@ -111,7 +111,7 @@ class Vcf:
             if not chunk.endswith((b"\n", b"\r")):
                 raise InputError(f"{self.path}: truncated at its last record. Copy it again.")
             rest = memoryview(chunk if chunk.endswith(b"\n") else chunk.replace(b"\r", b"\n"))
-            n_lines = int(np.count_nonzero(np.frombuffer(rest, np.uint8) == ord("\n")))
+            n_lines = plain.count_lines(rest)
             while rest:
                 out = _Records(n_lines, len(samples), len(rest))
                 chroms = np.empty(len(rest), np.uint8)
@@ -121,12 +121,14 @@ class Vcf:
                 rest, offset, n_lines = rest[used:], offset + used, n_lines - n - n_failed
                 if fault:
                     raise table.refuse(offset, 0, _problem(bytes(rest), fault, header))
-                chrom = _strings(chroms, out.sites[Column.CHROM, :n]).dictionary_encode()
+                chrom = plain.strings(
+                    chroms, np.r_[0, out.sites[Column.CHROM, :n]]
+                ).dictionary_encode()
                 yield self._block(header, out, chrom, n_failed)
 
     def _block(self, header: Header, out: _Records, chrom: pa.Array, n_failed: int) -> Block:
         sites = out.sites[:, : len(chrom)]
-        names = _strings(out.names, sites[Column.NAME_END])
+        names = plain.strings(out.names, np.r_[0, sites[Column.NAME_END]])
         markers = pa.table({"name": names, "chrom": chrom, "pos": sites[Column.POS]})
         try:
             markers.validate(full=True)
@@ -231,12 +233,6 @@ def _problem(rest: bytes, fault: int, header: Header) -> str:
         return "holds binary data. The file is corrupt."
     tag = header.two_tags[fault - Fault.BAD_VALUE]
     return f"record at {fields[0][:40]}:{fields[1]}: expected one number as {tag}."
-
-
-def _strings(letters: NDArray[np.uint8], ends: NDArray[np.int64]) -> pa.Array:
-    bounds = np.r_[0, ends]
-    buffers = [None, pa.py_buffer(bounds), pa.py_buffer(letters[: bounds[-1]].copy())]
-    return pa.Array.from_buffers(TEXT, len(ends), buffers)
 
 
 def _binary_header(file: BinaryIO, path: Path) -> Header:
