@@ -11,10 +11,10 @@ MARKERS = pd.DataFrame(
 
 
 def test_markers_take_the_terms_of_the_schema():
-    columns, species = tables.tidy_markers(
-        MARKERS.assign(pfb=[0.25, 0.5, 2]).set_index("name"), None
+    columns = tables.marker_columns(
+        MARKERS.assign(pfb=[0.25, 0.5, 2]).set_index("name"), None, None
     )
-    assert (species, columns.index.tolist()) == ("human", ["rs1", "CN_1", "rs2"])
+    assert (columns.species, columns.index.tolist()) == ("human", ["rs1", "CN_1", "rs2"])
     assert columns["chrom"].tolist() == ["1", "1", "X"]
     assert columns["pos"].tolist() == [5, 6, 0]
     assert columns["polymorphic"].tolist() == [True, False, False]
@@ -35,7 +35,7 @@ def test_markers_take_the_terms_of_the_schema():
 )
 def test_bad_markers(frame, message):
     with pytest.raises(InputError, match=message):
-        tables.tidy_markers(frame, None)
+        tables.marker_columns(frame, None, None)
 
 
 def test_samples():

@@ -13,8 +13,9 @@ MAX_NOISE = 0.30
 MAX_WAVINESS = 0.05
 MAX_MISSING = 0.2
 MIN_LRR_SD = 1e-3  # no array is this quiet: the values are a filler
-# From about a tenth, foreign DNA puts the homozygous bands several SDs out of place.
-MAX_CONTAMINATION = 0.08
+# Mixing real arrays up to 0.15 cost no planted call and added none; and weak arrays, whose
+# background also pulls BAF towards the population's, read as high without being mixed.
+MAX_CONTAMINATION = 0.16
 _MIN_COHORT = 5  # for its median to mean anything
 # Mixed DNA drifts far beyond PennCNV's limit of 0.01, which plain noise also passes.
 MIXED_DRIFT = 0.04
@@ -89,7 +90,8 @@ def measure(data: ArrayData, *, n_threads: int | None = None) -> ArrayData:
         columns[name][flat] = np.nan
     found = pd.DataFrame(columns)
     drifted = _drifted(found, split) & (data.autosomal.sum() >= metrics.LEAST_GENOME)
-    mixed = (drifted | _contaminated(found)) & (columns["lrr_sd"] <= MIXED_MAX_LRR_SD)
+    mixed = drifted | (columns["contamination"] > MAX_CONTAMINATION)
+    mixed &= columns["lrr_sd"] <= MIXED_MAX_LRR_SD
     inferred, karyotype = sex.infer(found, reported, drifted, where, data.species)
     sexes = np.where(pd.isna(inferred), reported, inferred)
     per_sample = columns | {
@@ -130,13 +132,6 @@ def _drifted(found: pd.DataFrame, split: np.ndarray) -> np.ndarray:
     # An even mixture puts a band where drift is counted; one of a quarter falls either side of it.
     uneven = split & (sd > MIXED_SD_RATIO * usual_sd) & (found["lrr_sd"] <= MIXED_MAX_LRR_SD)
     return np.asarray((drift > max(MIXED_DRIFT, MIXED_DRIFT_RATIO * usual_drift)) | uneven)
-
-
-def _contaminated(found: pd.DataFrame) -> np.ndarray:
-    """Return the samples with too much foreign DNA, beyond what the chip shows in a usual one."""
-    share = found["contamination"]
-    usual = min(share.median(), MAX_CONTAMINATION) if share.count() >= _MIN_COHORT else 0
-    return np.asarray(share > MAX_CONTAMINATION + usual)
 
 
 @each_chip

@@ -114,7 +114,7 @@ def test_calls_are_counted_by_sample(data):
     assert counts[:3].to_numpy().tolist() == [[0, 0, 0], [2, 1, 1], [1, 1, 0]]
 
 
-@pytest.mark.parametrize(("share", "passed"), [(0.02, True), (0.1, False), (0.2, False)])
+@pytest.mark.parametrize(("share", "passed"), [(0.02, True), (0.1, True), (0.2, False)])
 @pytest.mark.parametrize("without", [(), ("pfb",)], ids=str)
 def test_a_small_share_of_foreign_dna_is_measured(data, share, passed, without):
     baf = data.values("baf").copy()

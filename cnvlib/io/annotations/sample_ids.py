@@ -24,7 +24,7 @@ _CHIP_PLACES = (
     ("barcode", "position"),
 )
 _ID_PARTS = {"sample", "file", "samplename", "family"}.union(*_CHIP_PLACES)
-_ROUNDED = r"(?i)\d([.,]\d+)?e\+\d+"
+_ROUNDED = r"(?i)\d([.,]\d+)?e\+\d+|\d{1,6}0{6,}(\.0)?"  # as shown, and as saved again
 
 
 class Sheet(NamedTuple):

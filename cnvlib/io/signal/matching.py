@@ -36,7 +36,7 @@ def match_markers(
         described = by_number(table, numbers, len(names), [*table.columns.drop("name")])
     if "pos" not in described:
         own, found = _own_coordinates(cohort, species, build)
-        described = pd.concat([own.drop(columns="name"), described], axis=1)
+        described = own.assign(**{str(name): column for name, column in described.items()})
     described["name"] = names.to_pandas()
     reasons = {
         "unplaced markers": (described["chrom"] == genome.UNPLACED) | ~(described["pos"] > 0)
