@@ -128,7 +128,7 @@ def directions(calls: pd.DataFrame) -> NDArray[np.int8]:
     if "kind" in calls:
         change = np.select([calls["kind"].isin([k]) for k in ("loss", "gain")], [-1, 1], change)
     if "ploidy" in calls:
-        ploidy = calls["ploidy"].to_numpy(float, na_value=np.nan)
+        ploidy = stated_ploidy(calls).to_numpy()
         change = np.where(np.isnan(ploidy), change, copies - ploidy)
     if (unknown := np.isnan(change)).any():
         change = np.where(unknown, copies - likely_ploidy(calls), change)

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 
 from cnvlib._core.ranges import Integers
+from cnvlib._core.tables import heading_key
 from cnvlib._core.tiles import Doubles, Mask
 from cnvlib.calls import directions
 from cnvlib.errors import InputError, some
@@ -12,7 +13,7 @@ from cnvlib.segments.cohort import Cohort
 from cnvlib.segments.intervals import Line
 
 SAME_CNV = 0.5  # the reciprocal overlap at which two intervals are one CNV, by convention
-# In lower case. gnomAD has AF, or for its exomes' CNVs the site frequency SF.
+# gnomAD has AF, or for its exomes' CNVs the site frequency SF.
 FREQUENCY_COLUMNS = ("frequency", "freq", "af", "sf")
 
 
@@ -75,11 +76,9 @@ def tidy_frequencies(table: pd.DataFrame, what: str = "frequencies") -> pd.DataF
     Rows that are neither losses nor gains, such as inversions, and those without one frequency, as
     gnomAD's multiallelic CNVs are, are left out and counted in ``attrs["left_out"]``.
     """
-    columns = {str(name).lower(): name for name in table}
-    if {"loss_frequency", "gain_frequency"} <= columns.keys():
-        by_kind = {
-            kind: _shares(table, columns[f"{kind}_frequency"], what) for kind in tables.SIGNS
-        }
+    columns = {heading_key(str(name)): name for name in table}
+    if {"lossfrequency", "gainfrequency"} <= columns.keys():
+        by_kind = {kind: _shares(table, columns[f"{kind}frequency"], what) for kind in tables.SIGNS}
     elif found := [columns[name] for name in FREQUENCY_COLUMNS if name in columns]:
         direction, frequency = tables.listed_directions(table), _shares(table, found[0], what)
         usable = ~tables.other_variants(table)

@@ -6,15 +6,15 @@ from numpy.typing import NDArray
 
 from cnvlib import genome
 from cnvlib._core.data import ArrayData
-from cnvlib._core.tables import require_columns
+from cnvlib._core.tables import heading_key, require_columns
 from cnvlib._core.tiles import Mask
 from cnvlib.calls import marker_ranges
 from cnvlib.errors import InputError, some
 from cnvlib.genome import MAX_POSITION
 
 SIGNS = {"loss": -1, "gain": 1}
-# Headings of a list's direction, and what stands under them, in lower case.
-DIRECTION_COLUMNS = ("kind", "cnv", "type", "svtype", "cnv_type", "direction", "variantsubtype")
+# Headings of a list's direction as `heading_key` spells them, and the words under them.
+DIRECTION_COLUMNS = ("kind", "cnv", "type", "svtype", "cnvtype", "direction", "variantsubtype")
 DIRECTION_WORDS = dict.fromkeys(("loss", "del", "deletion"), -1)
 DIRECTION_WORDS |= dict.fromkeys(("gain", "dup", "duplication"), 1)
 _EITHER_DIRECTION = ("", "both", "any", "cnv", "gain+loss", "del/dup", "loss/gain")
@@ -120,7 +120,9 @@ def other_variants(table: pd.DataFrame) -> Mask:
 
 
 def _direction_words(table: pd.DataFrame) -> list[pd.Series]:
-    columns = [column for name, column in table.items() if str(name).lower() in DIRECTION_COLUMNS]
+    columns = [
+        column for name, column in table.items() if heading_key(str(name)) in DIRECTION_COLUMNS
+    ]
     return [column.astype(str).fillna("").str.strip(" <>").str.lower() for column in columns]
 
 

@@ -208,3 +208,16 @@ def test_dgvs_frequencies(save):
     expected = [[100, "loss", 0.05], [100, "loss", 0.003], [100, "gain", 0.01]]
     assert rows(found, ["start", "kind", "frequency"]) == expected
     assert found.attrs["left_out"] == {"from small studies": 1}
+
+
+def test_a_list_as_people_type_it(save):
+    text = "Chr;Start;End;Name;CNV Type;Min Overlap\n3;5 000 000;5 100 000;;Del;0,25\n"
+    calls = pd.DataFrame([ANN, ["bob", *ANN[1:4], 3]], columns=CORE)
+    found = segments.syndromes(calls, loci=io.read_regions(save(text)))
+    assert rows(found, ["sample", "syndrome"]) == [["ann", "3:5000001-5100000"]]
+    assert rows(io.read_calls(save("3\t5 000 099\t5 040 200\tann\t1\n"))) == [ANN]
+
+
+def test_a_score_that_is_no_number_is_refused(save):
+    with pytest.raises(InputError, match="call 2: expected a number as its confidence"):
+        io.read_calls(save("sample,chr,start,end,cn,conf\na,1,5,9,1,3\nb,1,5,9,1,#DIV/0!\n"))

@@ -163,3 +163,8 @@ def test_the_frequency_limit_is_plinks(tmp_path, options, flags):
     ours = segments.filter(calls, samples=data, passed=True, **options)
     assert 50 < len(ours) < n - 300
     assert ours.to_numpy().tolist() == theirs.to_numpy().tolist()
+
+
+def test_a_vcf_without_calls_is_valid(data, tmp_path):
+    io.write_vcf(CALLS[:0], path := tmp_path / "none.vcf.gz", data=data)
+    assert genotypes(path) == {}

@@ -234,3 +234,11 @@ def test_clusters_match_a_slow_twin(backend, least):
                 (expected < 0) & (shared >= least * np.maximum(line.length, line.length[i]))
             ] = i
     np.testing.assert_array_equal(seed, expected)
+
+
+def test_calls_on_x_find_the_xy_markers_of_an_old_store():
+    markers = pd.DataFrame({"name": list("abc"), "chrom": list("XYY"), "pos": [9_000_000, 10, 20]})
+    data = ArrayData.from_arrays(markers=markers, samples=pd.DataFrame({"sample": ["a"]}))
+    data = ArrayData(data.ds.assign_coords(chrom=("marker", ["X", "XY", "XY"])))
+    calls = table(("a", "XY", 0, 50, 1), ("a", "X", 8_000_000, 9_500_000, 3))
+    assert segments.merge(calls, data)["n_markers"].tolist() == [2, 1]

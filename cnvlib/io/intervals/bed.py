@@ -45,6 +45,11 @@ _CALL_COLUMNS = {
     "last_marker": ("lastmarker", "endsnp", "endprobeid"),
     "ploidy": ("ploidy",),
 }
+# Columns that cnvlib acts on, however a file spells them.
+_OWN_HEADINGS = {
+    key(name): name for name in ("passed", "probability", "feature", "min_overlap", "unless")
+}
+_NUMERIC = ("n_markers", "confidence", "probability", "ploidy")
 _BED_FIELDS = ("chrom", "start", "end", "name", "score", "strand", "thick_start", "thick_end")
 _BED_FIELDS += ("rgb", "n_blocks", "block_sizes", "block_starts")
 _CHROMOSOME = re.compile(
@@ -59,7 +64,7 @@ is_header = has(*_BOUNDS.values())
 
 def is_row(fields: list[str]) -> bool:
     """Tell whether a line has two numbers where BED has its positions."""
-    return len(fields) >= 3 and all(re.fullmatch(r"\d[\d.,eE+]*", field) for field in fields[1:3])
+    return len(fields) >= 3 and all(re.fullmatch(r"\d[\d.,' eE+]*", field) for field in fields[1:3])
 
 
 def read_regions(
@@ -101,8 +106,7 @@ def read_regions(
     """
     table = find_table(path, EXPECTED, is_header, is_row)
     frame = named(placed(intervals(table, one_based), table, species, build), table)
-    if "name" not in frame:
-        frame["name"] = place_names(frame)
+    frame["name"] = names_or_places(frame)
     first = [*_BOUNDS, "name"]
     return restored(frame[[*first, *frame.columns.drop(first)]], table)
 
@@ -126,6 +130,14 @@ def named(frame: pd.DataFrame, table: Table) -> pd.DataFrame:
     return frame.assign(name=frame[found[0]]) if found else frame
 
 
+def names_or_places(frame: pd.DataFrame) -> pd.Series:
+    """Return each interval's `name`, or its coordinates where it has none."""
+    if "name" not in frame:
+        return place_names(frame)
+    blank = frame["name"].isin(["", "."])
+    return frame["name"].mask(blank, place_names(frame[blank]))
+
+
 def intervals(
     table: Table, one_based: bool | None = None, only: Collection[str] | None = None
 ) -> pd.DataFrame:
@@ -134,7 +146,7 @@ def intervals(
     With `only`, the others are those whose `key` is among these.
     """
     if table.header:
-        names = [heading.lstrip("#") or "row" for heading in table.header]
+        names = [_OWN_HEADINGS.get(key(h), h.lstrip("#") or "row") for h in table.header]
         for name, keys in _BOUNDS.items():
             names[table.require(keys, name)] = name
     else:
@@ -206,6 +218,14 @@ def parse_calls(table: Table, one_based: bool | None) -> pd.DataFrame:
         )
     words = _words(frame.pop("copy_number"))
     frame = restored(frame, table).assign(copy_number=_copy_numbers(words, table))
+    for name in frame.select_dtypes("str").columns.intersection(_NUMERIC):
+        values = pd.to_numeric(frame[name], errors="coerce")
+        if (bad := values.isna() & (frame[name].fillna("") != "")).any():
+            raise InputError(
+                f"{table.path}, call {bad.argmax() + 1}: expected a number as its {name}, found "
+                f"{frame[name].iloc[bad.argmax()]!r}."
+            )
+        frame[name] = values
     return frame.assign(kind=words) if frame["copy_number"].isna().any() else frame
 
 

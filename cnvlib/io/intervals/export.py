@@ -28,7 +28,7 @@ def for_writing(
     cohort = _cohort_of(calls) if data is None else Cohort.of(calls, data)
     sheet = cohort.sheet.assign(passed=cohort.passing | failed)
     calls = cohort.calls.reset_index(drop=True)
-    require_plain(calls["sample"], "sample")
+    require_plain(calls["sample"].unique(), "sample")
     require_plain(calls["chrom"].unique(), "chromosome", spaces=False)
     calls = calls.assign(**{name: fill for name, fill in _OPTIONAL.items() if name not in calls})
     ploidy = stated_ploidy(calls)
@@ -53,7 +53,9 @@ def _cohort_of(calls: pd.DataFrame) -> Cohort:
     """Return the cohort of the calls' own samples, with the sex that a call's ploidy gives away."""
     # Where the species is not recorded, a chromosome's number is written as it is.
     calls = tables.tidy_calls(calls, (species := tables.species_of(calls)) or "other")
-    calls.attrs["species"] = species or genome.name_chromosomes(calls["chrom"], codes=False)[1]
+    calls.attrs["species"] = (
+        species or genome.name_chromosomes(calls["chrom"].unique(), codes=False)[1]
+    )
     cohort = Cohort.of(calls, calls["sample"].unique())
     haploid = calls["sample"][stated_ploidy(calls) == 1]
     heterogametic = genome.SPECIES[calls.attrs["species"]].heterogametic

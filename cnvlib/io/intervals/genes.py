@@ -53,7 +53,8 @@ def read_genes(
         frame = _bed(table)
     if frame.empty:
         raise InputError(f"{table.path}: there is no named gene or exon.")
-    return _joined(bed.placed(frame[_COLUMNS].reset_index(drop=True), table, species, build))
+    frame = bed.placed(frame[_COLUMNS].reset_index(drop=True), table, species, build)
+    return _joined(frame.assign(name=bed.names_or_places(frame)))
 
 
 def _is_header(fields: list[str]) -> bool:
