@@ -25,8 +25,8 @@ _ROWS_AT_ONCE = 1 << 18
 _FLAGS = {"True": True, "False": False, "TRUE": True, "FALSE": False}
 # Names, which may look like numbers. The first three are never missing, so there "NA" is a name.
 _IDENTIFIERS = ("sample", "chrom", "marker")
-_NAMES = (*_IDENTIFIERS, "name", "set", "region", "first_marker", "last_marker", "file", "batch")
-_NAMES += ("family", "father", "mother", "samples", "genes", "exonic_genes", "chip", "cohort")
+_NAMES = {*_IDENTIFIERS, "name", "set", "region", "first_marker", "last_marker", "file", "batch"}
+_NAMES |= {"family", "father", "mother", "samples", "genes", "exonic_genes", "chip", "cohort"}
 
 
 def write_table(table: pd.DataFrame, path: FilePath) -> None:

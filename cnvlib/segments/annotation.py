@@ -102,7 +102,8 @@ def annotate(
         columns["recurrent"] = _recurrent(calls, listed, min_overlap)
     if build in landmarks.BUILDS:
         masks = landmarks.masks(build)
-        columns["landmarks"], _ = _hits(*intervals.on_line(calls, masks), masks["name"])
+        line, masked = intervals.on_line(calls, masks)
+        columns["landmarks"], _ = _hits(line, masked, masks["name"])
     if bands is not None:
         columns |= _bands(calls, tables.named_intervals(tidy["bands"], calls, "bands"), build)
     elif build in landmarks.BAND_BUILDS:

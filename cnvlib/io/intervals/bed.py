@@ -23,8 +23,10 @@ EXPECTED = "BED, or a table with the columns chrom, start and end"
 # Headings, as `key` spells them. An earlier one wins if a table has several.
 _ZERO_BASED_START = ("start", "chromstart", "begin")
 # These are the positions of markers or bases, so 1-based: QuantiSNP, CNVgears, DNAcopy, BioMart.
-_ONE_BASED_START = ("startpos", "startposition", "startpositionbp", "startbp", "posstart")
-_ONE_BASED_START += ("locstart", "genestartbp")
+_ONE_BASED_START = (
+    *("startpos", "startposition", "startpositionbp", "startbp"),
+    *("posstart", "locstart", "genestartbp"),
+)
 _END = ("end", "chromend", "stop", "endpos", "endposition", "endpositionbp", "endbp", "posend")
 _BOUNDS = {
     "chrom": (*CHROM, "chromosomescaffoldname"),
@@ -50,8 +52,8 @@ _OWN_HEADINGS = {
     key(name): name for name in ("passed", "probability", "feature", "min_overlap", "unless")
 }
 _NUMERIC = ("n_markers", "confidence", "probability", "ploidy")
-_BED_FIELDS = ("chrom", "start", "end", "name", "score", "strand", "thick_start", "thick_end")
-_BED_FIELDS += ("rgb", "n_blocks", "block_sizes", "block_starts")
+_BED_FIELDS = ["chrom", "start", "end", "name", "score", "strand", "thick_start", "thick_end"]
+_BED_FIELDS += ["rgb", "n_blocks", "block_sizes", "block_starts"]
 _CHROMOSOME = re.compile(
     r"(?i)chr.+|\d{1,3}[a-z]?|[XYZW]|XY|PAR[12]|MT?|[IVX]+|(LG|BTA|OAR|SSC|CFA|ECA|GGA)_?\w+"
     r"|[A-Z]{2}_?\d{6,}\.\d+|.*(scaffold|contig|ctg).*"
