@@ -75,10 +75,13 @@ cdef inline float odds_of_keeping(const Transform *t, int32_t own, bint is_first
     cdef int32_t neighbours[2 * NEIGHBOURS]
     cdef float lengths[2 * NEIGHBOURS]
     cdef float kept = MIN_SUPPORT * SPACING, crossed = kept, support
-    cdef uint64_t differences, unknown
+    cdef uint64_t differences, unknown, heterozygous = t.ahead[own] ^ t.ahead[own ^ 1]
     cdef int j
     find_neighbours(t, own, neighbours, lengths)
     for j in range(2 * NEIGHBOURS):
+        # One with the same heterozygotes, such as a duplicate, would only confirm this one's errors.
+        differences = t.ahead[neighbours[j]] ^ t.ahead[neighbours[j] ^ 1] ^ heterozygous
+        lengths[j] *= (differences & differences - 1) != 0
         differences = t.ahead[neighbours[j]] ^ t.ahead[own]
         if is_first:
             # Nothing ahead has phase yet, so only opposite homozygotes end a match there.

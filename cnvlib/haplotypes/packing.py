@@ -46,7 +46,7 @@ def pack(phase: NDArray[np.int8]) -> csc_array:
 
 def _unpack(words: csc_array, first: int, stop: int) -> NDArray[np.int8]:
     """Return the phase at a range of the SNPs of what `pack` gave."""
-    bits = words.T.toarray(order="C").view(np.uint8).reshape(words.shape[1], 2, -1)
+    bits = words.toarray(order="F").T.view(np.uint8).reshape(words.shape[1], 2, -1)
     planes = np.unpackbits(bits[..., first // 8 : -(-stop // 8)], 2, bitorder="little")
     signs = planes.view(np.int8)[..., first % 8 : first % 8 + stop - first]
     return signs[:, 0] - signs[:, 1]
