@@ -79,7 +79,7 @@ cdef inline float odds_of_keeping(const Transform *t, int32_t own, bint is_first
     cdef int j
     find_neighbours(t, own, neighbours, lengths)
     for j in range(2 * NEIGHBOURS):
-        # One with the same heterozygotes, such as a duplicate, would only confirm this one's errors.
+        # One with the same heterozygotes, such as a duplicate, would only confirm any errors.
         differences = t.ahead[neighbours[j]] ^ t.ahead[neighbours[j] ^ 1] ^ heterozygous
         lengths[j] *= (differences & differences - 1) != 0
         differences = t.ahead[neighbours[j]] ^ t.ahead[own]

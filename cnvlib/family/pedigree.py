@@ -121,7 +121,7 @@ def check_families(data: ArrayData, rows: NDArray[np.intp], n_threads: int | Non
     local = np.where(rows >= 0, np.searchsorted(members, rows), ABSENT)
     starts = range(0, len(rows), _FAMILIES_AT_ONCE)
     rates = pd.concat(
-        [_rates(*calls[local[k : k + _FAMILIES_AT_ONCE].T], chrom) for k in starts],
+        [_rates(calls[local[k : k + _FAMILIES_AT_ONCE].T], chrom) for k in starts],
         ignore_index=True,
     )
     sex = np.where(rows >= 0, data.values("sex", default=None)[rows], "")
@@ -168,19 +168,15 @@ def _error_rate(errors: Mask, called: Mask, chrom: NDArray[np.intp]) -> Doubles:
     return (wrong * kept).sum(1) / np.where(total[:, 0] >= ENOUGH_SNPS, (n * kept).sum(1), np.nan)
 
 
-def _rates(
-    child: NDArray[np.int8],
-    father: NDArray[np.int8],
-    mother: NDArray[np.int8],
-    chrom: NDArray[np.intp],
-) -> pd.DataFrame:
+def _rates(trios: NDArray[np.int8], chrom: NDArray[np.intp]) -> pd.DataFrame:
+    child, father, mother = trios
     rates = {}
     for name, parent in zip(PARENTS, (father, mother), strict=True):
         called = np.minimum(child, parent) >= 0
         rates[f"{name}_errors"] = _error_rate(np.abs(child - parent) == 2, called, chrom)
         n = called.sum(1)
         rates[name] = ((child != parent) & called).sum(1) / np.where(n >= ENOUGH_SNPS, n, np.nan)
-    called = np.minimum.reduce([child, father, mother]) >= 0
+    called = trios.min(0) >= 0
     fewest, most = father // 2 + mother // 2, (father + 1) // 2 + (mother + 1) // 2
     rates["trio_errors"] = _error_rate((child < fewest) | (child > most), called, chrom)
     return pd.DataFrame(rates)

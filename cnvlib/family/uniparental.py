@@ -16,8 +16,8 @@ from scipy.special import rel_entr
 
 from cnvlib import blocks
 from cnvlib._core.data import ArrayData
-from cnvlib._core.robust import row_medians
-from cnvlib._core.tiles import Doubles, Floats, Index, Mask, Source, Tile, compact
+from cnvlib._core.robust import median
+from cnvlib._core.tiles import Doubles, Floats, Index, Mask, Source, Tile, compact, places
 from cnvlib.calls import intervals
 from cnvlib.family.origins import verdicts
 from cnvlib.family.pedigree import ABSENT, PARENTS, families
@@ -44,8 +44,10 @@ _CELL_BYTES = 8
 @dataclass(frozen=True)
 class _Plan:
     ranges: list[DiploidRange]
-    polymorphic: Mask
+    snps: list[NDArray[np.intp]]  # of each range
+    pos: NDArray[np.int64]
     level_markers: Index
+    min_length: int
 
 
 class _Run(NamedTuple):
@@ -107,13 +109,17 @@ def disomy(
     True
     """
     source, rows = data.source("lrr", "baf"), families(data, pedigree)
-    plan = _Plan(diploid_ranges(data), data.values("polymorphic"), level_markers(data))
+    polymorphic = data.values("polymorphic")
+    ranges = [region for region in diploid_ranges(data) if polymorphic[region.span].any()]
+    snps = [span.start + np.flatnonzero(polymorphic[span]) for span, _, _ in ranges]
+    plan = _Plan(ranges, snps, data.values("pos"), level_markers(data), min_length)
     groups = [rows[part] for part in blocks.split(slice(0, len(rows)), blocks.SAMPLE_BLOCK)]
-    jobs = [(Tile(np.unique(g[g != ABSENT]), slice(0, data.n_markers)), g) for g in groups]
-    options = {"label": "Disomy", "n_threads": n_threads, "cell_bytes": _CELL_BYTES}
-    parts = blocks.run(_find, source, jobs, plan, data.values("pos"), min_length, **options)
-    types = dict.fromkeys(("row", "first", "stop"), int) | {"parent": str, "kind": str}
-    types |= {"whole_chromosome": bool, "confidence": float}
+    jobs = [(Tile(np.unique(g[g != ABSENT]), slice(0, data.n_markers)), g) for g in groups if snps]
+    parts = blocks.run(
+        _find, source, jobs, plan, label="Disomy", n_threads=n_threads, cell_bytes=_CELL_BYTES
+    )
+    types: dict[str, type] = dict.fromkeys(("row", "first", "stop"), int)
+    types |= {"parent": str, "kind": str, "whole_chromosome": bool, "confidence": float}
     found = pd.DataFrame([row for part in parts for row in part], columns=list(types)).astype(types)
     found = found.sort_values(["row", "first"], ignore_index=True)
     family = pd.Index(rows[:, 0]).get_indexer(found["row"])
@@ -123,57 +129,44 @@ def disomy(
     return found
 
 
-def _find(
-    source: Source,
-    job: tuple[Tile, NDArray[np.intp]],
-    plan: _Plan,
-    pos: NDArray[np.int64],
-    min_length: int,
-) -> list[tuple]:
+def _find(source: Source, job: tuple[Tile, NDArray[np.intp]], plan: _Plan) -> list[tuple]:
     """Return the rows of `disomy` for some families, each a child, father and mother."""
     (members, _), rows = job
-    snps = [r.span.start + np.flatnonzero(plan.polymorphic[r.span]) for r in plan.ranges]
-    ranges = [region for region, own in zip(plan.ranges, snps, strict=True) if len(own)]
-    snps = [own for own in snps if len(own)]
-    if not snps:
-        return []
-    local = np.where(rows == ABSENT, ABSENT, np.searchsorted(members, rows))
-    genotypes = [_genotypes(source, Tile(members, compact(own)))[local] for own in snps]
-    for region, own in zip(ranges, genotypes, strict=True):
+    absent = rows == ABSENT
+    local = np.where(absent, ABSENT, places(members, rows))
+    genotypes = [_genotypes(source, Tile(members, compact(snps)))[local] for snps in plan.snps]
+    for region, own in zip(plan.ranges, genotypes, strict=True):
         own[~region.diploid[rows[:, 0]], 0] = _UNKNOWN
-    trios = [[own[k] for own in genotypes] for k in range(len(rows))]
-    tables = np.array(
-        [
-            _log_ratios(np.hstack(t)[1:], r == ABSENT)
-            for t, r in zip(trios, rows[:, 1:], strict=True)
-        ]
-    )
+    parents = np.concatenate(genotypes, axis=2)[:, 1:]
+    tables = np.array(list(map(_log_ratios, parents, absent[:, 1:])))
     each = np.arange(len(rows))[:, None]
     paths = [
         engine.viterbi(tables[each, *own.swapaxes(0, 1)], _transitions(own.shape[2]))
         for own in genotypes
     ]
-    found = []
-    for k, (child, *parents) in enumerate(rows):
-        own_paths = [path[k] for path in paths]
-        for parts, confidence in _disomies(trios[k], own_paths, tables[k], parents):
-            region, markers = ranges[parts[0].region], snps[parts[0].region]
-            level = row_medians(
-                source.read("lrr", Tile(slice(child, child + 1), plan.level_markers))
-            )[0]
-            spans = {p: slice(markers[p.first], markers[p.stop - 1] + 1) for p in parts}
-            spans = {
-                part: span
-                for part, span in spans.items()
-                if not roh.lrr_shift(source, child, span, region, level) <= roh.MIN_LRR
-            }
-            if sum(pos[s.stop - 1] - pos[s.start] + 1 for s in spans.values()) >= min_length:
-                whole = sum(part.stop - part.first for part in spans) >= WHOLE * len(markers)
-                found += [
-                    (child, s.start, s.stop, PARENTS[p.parent], KINDS[p.kind], whole, confidence)
-                    for p, s in spans.items()
-                ]
+    found: list[tuple] = []
+    for k, child in enumerate(rows[:, 0]):
+        trio, own_paths = [own[k] for own in genotypes], [path[k] for path in paths]
+        for parts, confidence in _disomies(trio, own_paths, tables[k], absent[k, 1:]):
+            found += [
+                (child, *row, confidence) for row in _with_two_copies(source, child, parts, plan)
+            ]
     return found
+
+
+def _with_two_copies(source: Source, child: int, parts: list[_Run], plan: _Plan) -> list[tuple]:
+    """Describe the parts of one disomy that are no deletions, if they are long enough together."""
+    region, snps = plan.ranges[parts[0].region], plan.snps[parts[0].region]
+    level = median(source.read("lrr", Tile(slice(child, child + 1), plan.level_markers)))
+    kept, length, n_snps = [], 0, 0
+    for _, first, stop, parent, kind in parts:
+        span = slice(snps[first], snps[stop - 1] + 1)
+        if not roh.lrr_shift(source, child, span, region, level) <= roh.MIN_LRR:
+            kept.append((span.start, span.stop, PARENTS[parent], KINDS[kind]))
+            length += plan.pos[span.stop - 1] - plan.pos[span.start] + 1
+            n_snps += stop - first
+    is_whole = n_snps >= WHOLE * len(snps)
+    return [(*part, is_whole) for part in kept if length >= plan.min_length]
 
 
 def _genotypes(source: Source, tile: Tile) -> NDArray[np.uint8]:
@@ -199,7 +192,7 @@ def _log_ratios(parents: NDArray[np.uint8], absent: Mask) -> Floats:
         frequency = (differing, 0.5, 1 - differing)[min(pair)]
         b_shares = [frequency if dose == _UNKNOWN else dose / 2 for dose in pair]
         gametes = [np.array([1 - share, share]) for share in b_shares]
-        chances = [np.convolve(*gametes)]
+        chances = [np.convolve(gametes[0], gametes[1])]
         for dose, (a, b) in zip(pair, gametes, strict=True):
             own = np.convolve([a, b], [a, b]) if dose == _UNKNOWN else np.eye(3)[dose]
             chances += [np.array([a, 0, b]), own]
@@ -221,7 +214,7 @@ def _transitions(n_snps: int) -> Floats:
 
 
 def _disomies(
-    trio: list[NDArray[np.uint8]], paths: list[NDArray[np.int8]], table: Floats, parents: list[int]
+    trio: list[NDArray[np.uint8]], paths: list[NDArray[np.int8]], table: Floats, absent: Mask
 ) -> Iterator[tuple[list[_Run], float]]:
     """Yield one child's believable disomies, each as its runs and its log likelihood ratio."""
     found = [
@@ -237,7 +230,7 @@ def _disomies(
         parts = list(group)
         inside = slice(parts[0].first, parts[-1].stop)
         here, other = trio[region][:, inside], 1 - parent
-        if parents[other] == ABSENT:
+        if absent[other]:
             is_believable = _stands_alone(paths, region, inside)
         else:
             rest = np.hstack([own[:, path == 0] for own, path in zip(trio, paths, strict=True)])
@@ -265,4 +258,4 @@ def _stands_alone(paths: list[NDArray[np.int8]], region: int, inside: slice) -> 
     """Tell whether a run covers its chromosome, and the others look biparental."""
     others = np.concatenate([np.empty(0), *paths[:region], *paths[region + 1 :]])
     is_whole = inside.stop - inside.start >= WHOLE * len(paths[region])
-    return is_whole and np.count_nonzero(others) < _MAX_ELSEWHERE * len(others)
+    return bool(is_whole and np.count_nonzero(others) < _MAX_ELSEWHERE * len(others))

@@ -41,7 +41,11 @@ def pack(phase: NDArray[np.int8]) -> csc_array:
     bits = np.zeros((n_samples, 2, -(-n_snps // 64) * 8), np.uint8)
     for plane, sign in enumerate((1, -1)):
         bits[:, plane, : -(-n_snps // 8)] = np.packbits(phase == sign, 1, bitorder="little")
-    return csc_array(bits.reshape(n_samples, -1).view(np.uint64).T)
+    words = bits.reshape(n_samples, -1).view(np.uint64)
+    # Built whole, because SciPy's search for the zeros would take more memory than the phasing.
+    rows = np.tile(np.arange(words.shape[1], dtype=np.int32), n_samples)
+    starts = np.arange(n_samples + 1, dtype=np.int32) * words.shape[1]
+    return csc_array((words.ravel(), rows, starts), shape=words.shape[::-1])
 
 
 def _unpack(words: csc_array, first: int, stop: int) -> NDArray[np.int8]:

@@ -231,6 +231,7 @@ def _phase_window(
     for rows in blocks.split(slice(0, len(signs)), _SAMPLES_AT_ONCE):
         part = cells[:, rows].view(np.int8)
         signs[rows] = (((part & 1) - (part >> 1 & 1)) * (part & pbwt.MISSING == 0)).T
+    del cells, part
     head, tail = (
         signs[:, max(end - _JOINT_SNPS, 0) : end + _JOINT_SNPS].copy()
         for end in (window.core.start, window.core.stop)

@@ -149,15 +149,9 @@ def _search(source: Source, tile: Tile, plan: _Plan) -> tuple[list[tuple], list[
         for k in np.flatnonzero(changed.any(1) & region.diploid[rows] & usable):
             one = usual.of(k)
             level = _level(part.lrr[k], changed[k], one, region.autosomal, plan.calibrated)
-            shifts, events = part.lrr[k] - level, list[_Event]()
-            for first, stop, event in _events(
-                part.counts[k], shifts, path[k], one, region.autosomal
-            ):
-                bounds = region.span.start + WIDTH * np.array([first, stop])
-                first, stop = _refine(source, rows[k], region.span, bounds, event, one, level)
-                events.append(
-                    _Event(rows[k], max(first, events[-1].stop if events else 0), stop, event)
-                )
+            shifts = part.lrr[k] - level
+            in_bins = _events(part.counts[k], shifts, path[k], one, region.autosomal)
+            events = list(_in_markers(source, rows[k], region.span, in_bins, one, level))
             if leaning is not None:
                 sides, ratios = (values[k] for values in leaning)
                 for slight in _slight(source, rows[k], region.span, sides, ratios, shifts, one):
@@ -195,6 +189,23 @@ def _decode_phased(
     leans = [phased.read_leans(source, samples, region.span, usual) for region in plan.ranges]
     sd = phased.lean_sd(list(compress(leans, (region.autosomal for region in plan.ranges))))
     return [phased.decode(part, sd, _SWITCH) for part in leans]
+
+
+def _in_markers(
+    source: Source,
+    row: int,
+    span: slice,
+    in_bins: list[tuple[int, int, Measure]],
+    usual: Noise,
+    level: float,
+) -> Iterator[_Event]:
+    """Yield one sample's events with bounds that are markers, and do not overlap."""
+    taken = 0
+    for first, stop, measure in in_bins:
+        bounds = span.start + WIDTH * np.array([first, stop])
+        first, stop = _refine(source, row, span, bounds, measure, usual, level)
+        yield _Event(row, max(first, taken), stop, measure)
+        taken = stop
 
 
 def _slight(

@@ -105,11 +105,11 @@ def _measure(
     """Return each man's LRR on Y, and pseudoautosomal imbalance."""
     found = np.full((length(tile.samples), 2), np.nan, np.float32)
     if len(y):
-        on_y, usual = (
+        on_y, elsewhere = (
             row_medians(source.read("lrr", Tile(tile.samples, markers)).clip(*LRR_RANGE))
             for markers in (compact(y), tile.markers)
         )
-        found[:, 0] = on_y - usual
+        found[:, 0] = on_y - elsewhere
     if searchable:
         counts, lrr = noise.pool(noise.read_bins(source, *tile, polymorphic))
         usual = noise.fit(counts, lrr, noise.quiet(counts))

@@ -10,7 +10,7 @@ from benchmarks.genealogies import (
     switch_errors,
     write_genotypes,
 )
-from cnvlib import InputError, Study, analyze, blocks, haplotypes, io, mosaic, simulate
+from cnvlib import ArrayData, InputError, Study, analyze, blocks, haplotypes, io, mosaic, simulate
 from cnvlib.errors import LeftOutWarning
 from cnvlib.haplotypes import files, matching, packing, phasing
 from cnvlib.haplotypes.matching import Panel, flanking_snps
@@ -18,6 +18,7 @@ from cnvlib.haplotypes.matching import Panel, flanking_snps
 
 @pytest.fixture(scope="module")
 def people():
+    pytest.importorskip("msprime")
     return population(300, 2400)
 
 
@@ -56,6 +57,21 @@ def test_wrong_and_missing_genotypes_and_samples_do_little_harm(people):
     phase = phase_of(people.assign(baf=baf))
     assert not phase[np.isnan(baf)].any()
     assert switch_errors(phase, people.values("phase")) < 2.5
+
+
+def test_duplicates_do_not_confirm_each_other(people):
+    baf = people.values("baf").copy()
+    baf[250:] = baf[:50]
+    assert switch_errors(phase_of(people.assign(baf=baf))[:50], people.values("phase")[:50]) < 2
+
+
+def test_each_chip_is_phased_at_its_own_markers(people):
+    a = people.isel(samples=slice(0, 150), markers=slice(0, 600))
+    b = people.isel(samples=slice(150, 300), markers=np.arange(300, 900, 2))
+    joined = ArrayData.concat({"a": a.drop("phase"), "b": b.drop("phase")}, markers="all")
+    phased = haplotypes.phase(joined)["phase"]
+    np.testing.assert_array_equal(phased[150:].sel(marker=b.values("marker")), phase_of(b))
+    assert np.count_nonzero(phased[150:]) == np.count_nonzero(phase_of(b))
 
 
 def test_windows_are_joined_and_groups_are_phased_apart(people, monkeypatch):
@@ -144,6 +160,7 @@ def test_genetic_maps_as_users_have_them(few, tmp_path):
 
 
 def phased_calls(data, alt_is_b):
+    pytest.importorskip("cyvcf2")
     dose, phase = genotypes(data), data.values("phase")
     first, second = ((dose + side * phase > 1) == alt_is_b for side in (1, -1))
     return np.array(["0|0", "0|1", "1|0", "1|1"])[2 * first + second]
@@ -172,6 +189,10 @@ def test_what_a_vcf_leaves_without_phase_is_counted(few, tmp_path):
         haplotypes.phase(few.isel(samples=[1]), vcf=path)
     write_genotypes(few, np.char.replace(phased_calls(few, True), "|", "/"), path)
     with pytest.raises(InputError, match="Is it phased"):
+        haplotypes.phase(few, vcf=path)
+    write_genotypes(few, phased_calls(few, True), path)
+    path.write_text(path.read_text()[:-30])
+    with pytest.raises(InputError, match="truncated"):
         haplotypes.phase(few, vcf=path)
 
 
