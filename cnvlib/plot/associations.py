@@ -1,4 +1,4 @@
-"""The p-values of a scan: along the genome, and against chance."""
+"""Tests' results: p-values along the genome and against chance, and effects by cohort."""
 
 from collections.abc import Iterator
 from itertools import cycle
@@ -7,18 +7,22 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
+from matplotlib.ticker import LogLocator, NullFormatter
 from numpy.typing import NDArray
-from scipy.special import betaincinv
+from scipy.special import betaincinv, ndtri
 
+from cnvlib import genome
 from cnvlib._core.tables import require_columns
 from cnvlib.errors import InputError, some
-from cnvlib.plot import canvas
+from cnvlib.plot import canvas, effects
 from cnvlib.plot.axes import GenomeAxis
 from cnvlib.plot.canvas import AMBER, GREEN, GREY, INK, KINDS, SKY, literal
 
 _OTHER_TERMS = ((INK, "o"), (GREEN, "s"), (AMBER, "D"), (SKY, "P"))
 _SCORE = r"$-\log_{10}\,p$"
 _NOTHING = "No marker could be tested"
+_Z_95 = ndtri(0.975)
+_MAX_LOG_RATIO = np.log(effects.MAX_RATIO)
 
 
 def manhattan(hits: pd.DataFrame, *, phenotype: str | None = None, ax: Axes | None = None) -> Axes:
@@ -108,6 +112,101 @@ def qq(hits: pd.DataFrame, *, phenotype: str | None = None, ax: Axes | None = No
     canvas.title(ax, literal(facts.get("phenotype", "")) + inflation)
     canvas.legend(ax)
     return ax
+
+
+def forest(
+    pooled: pd.DataFrame | pd.Series,
+    *,
+    region: str | None = None,
+    term: str | None = None,
+    ax: Axes | None = None,
+) -> Axes:
+    """Draw each cohort's effect and 95% interval in a meta-analysis, over the pooled one.
+
+    A square's area is its cohort's weight.
+
+    Parameters
+    ----------
+    pooled : pandas.DataFrame or row
+        From `cnvlib.assoc.meta`. Of several rows, the one with the smallest p-value is drawn.
+    region, term : str, optional
+        Choose among the rows in a region such as ``"chr3:3.9M-4.1M"``, or of a term.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw; by default, on a new pyplot figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The panel.
+    """
+    row = _best_row(pooled, region, term)
+    cohorts = [str(name).removeprefix("beta_") for name in row.index if str(name)[:5] == "beta_"]
+    beta, se, carriers, n = (
+        np.array([*(row[f"{column}_{name}"] for name in cohorts), row[column]], float)
+        for column in ("beta", "se", "carriers", "n")
+    )
+    bounds = beta[:, None] + _Z_95 * se[:, None] * [0, -1, 1]
+    bounds[-1, 1:] = row["ci_low"], row["ci_high"]
+    is_ratio = row["trait"] != "quantitative"
+    texts = [effects.interval(*own, row["trait"]) or "not tested" for own in bounds]
+    if is_ratio:
+        bounds = np.exp(bounds.clip(-_MAX_LOG_RATIO, _MAX_LOG_RATIO))
+
+    ax, y = canvas.panel(ax, (8, 1.6 + 0.45 * len(beta))), np.arange(len(beta))
+    (middle, low, high), color = bounds.T, KINDS.get(row["term"], (INK,))[0]
+    weights = np.nan_to_num(se[:-1] ** -2.0)
+    ax.hlines(y[:-1], low[:-1], high[:-1], color=INK, lw=1)
+    ax.scatter(middle[:-1], y[:-1], 12 + 200 * weights / weights.sum(), color, marker="s", zorder=3)
+    ax.fill(bounds[-1, [1, 0, 2, 0]], y[-1] + np.array([0, -0.25, 0, 0.25]), color=color)
+    ax.axvline(float(is_ratio), color=GREY, lw=0.8, ls="--", zorder=0)
+    if is_ratio:
+        _ratio_scale(ax)
+    names = zip([*map(literal, cohorts), "Pooled"], carriers, n, strict=True)
+    ax.set_yticks(
+        y, [name + (f"\n{k:,.0f} of {m:,.0f} carry" if k >= 0 else "") for name, k, m in names]
+    )
+    right = ax.secondary_yaxis("right")
+    right.set_yticks(y, texts)
+    for side, spine in ((ax, "left"), (right, "right")):
+        side.tick_params(axis="y", length=0)
+        side.spines[spine].set_visible(False)
+    ax.set(ylim=(y[-1] + 0.6, -0.6), xlabel=f"{effects.NAMES[row['trait']]} (95% CI)")
+    canvas.title(ax, _forest_title(row))
+    return ax
+
+
+def _best_row(pooled: pd.DataFrame | pd.Series, region: str | None, term: str | None) -> pd.Series:
+    rows = pooled.to_frame().T if isinstance(pooled, pd.Series) else pooled
+    if not isinstance(rows, pd.DataFrame) or "p_heterogeneity" not in rows:
+        raise InputError("A forest plot needs the table of a meta-analysis, or one of its rows.")
+    rows = rows[rows["p"].notna()]
+    if term is not None:
+        rows = rows[rows["term"] == term]
+    if region is not None:
+        require_columns(rows, ["chrom"], "associations")
+        chrom, start, end = genome.parse_region(region, rows.attrs.get("species", "other"))
+        first, last = (rows["pos"],) * 2 if "pos" in rows else (rows["start"] + 1, rows["end"])
+        rows = rows[(rows["chrom"].astype(str) == chrom) & (last > start) & (first <= end)]
+    if rows.empty:
+        raise InputError(f"There is no tested row{' there' if region or term else ''} to draw.")
+    return rows.iloc[rows["p"].astype(float).argmin()]
+
+
+def _ratio_scale(ax: Axes) -> None:
+    ax.set_xscale("log")
+    low, high = ax.get_xlim()
+    ax.set_xlim(min(low, 0.45), max(high, 2.2))
+    ax.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if high / low < 300 else (1,)))
+    ax.xaxis.set(major_formatter="{x:g}", minor_formatter=NullFormatter())
+
+
+def _forest_title(row: pd.Series) -> str:
+    name = next(row[key] for key in ("marker", "set", "syndrome", "measure") if key in row)
+    place = f" (chr{literal(row['chrom'])}:{int(row['pos']):,})" if "pos" in row else ""
+    title = f"{literal(name)}{place}, {literal(row['term'])}\np = {row['p']:.2g}"
+    if pd.isna(row["p_heterogeneity"]):
+        return title
+    return f"{title}; heterogeneity: I² = {row['i2']:.0%}, p = {row['p_heterogeneity']:.2g}"
 
 
 def _of_phenotype(

@@ -12,12 +12,15 @@ from numpy.typing import ArrayLike, NDArray
 from cnvlib import genome
 from cnvlib._core import display
 from cnvlib._core.data import ArrayData
+from cnvlib._core.labels import aligned
 from cnvlib._core.tiles import Doubles
 from cnvlib.errors import InputError, some
 from cnvlib.plot.canvas import PALE, literal
 
 # Text such as "chr3:3.9M-4.1M", or a row with chrom, start and end: a call, or a region.
 Place: TypeAlias = str | pd.Series | Mapping[str, Any] | tuple[Any, ...]
+# The name of a per-sample variable, or values indexed by sample.
+By: TypeAlias = str | pd.Series
 
 MEGABASE = 1e6
 _MIN_FLANK_MARKERS, _MIN_FLANK_BASES = 30, 500_000
@@ -137,6 +140,17 @@ class GenomeAxis:
         ax.set_xlabel("Chromosome")
 
 
+def _column(samples: pd.DataFrame, by: By) -> pd.Series:
+    if isinstance(by, pd.Series):
+        values = aligned(by, ("sample",), {"sample": samples.index}, "by")
+        if len(values) != len(samples):
+            raise InputError(f"by has {len(values):,} values for {len(samples):,} samples.")
+        return pd.Series(values, name=by.name, dtype=by.dtype if by.dtype == "category" else None)
+    if not isinstance(by, str) or by not in samples:
+        raise InputError(f"The samples have no {by!r}; they have {some(samples, 40)}.")
+    return samples[by]
+
+
 class Groups(NamedTuple):
     """Each sample's group, as an index into `labels`."""
 
@@ -145,21 +159,22 @@ class Groups(NamedTuple):
     labels: list[str]
 
     @classmethod
-    def of(cls, samples: pd.DataFrame, by: str) -> "Groups":
-        """Group by a column. Measurements are cut into quartiles, and the missing come last."""
-        if by not in samples:
-            raise InputError(f"The samples have no {by!r}; they have {some(samples, 40)}.")
-        column = samples[by]
+    def of(cls, samples: pd.DataFrame, by: By | None) -> "Groups":
+        """Group the samples. Measurements are cut into quartiles, and the missing come last."""
+        if by is None:
+            return cls("", np.zeros(len(samples), np.intp), ["all"])
+        column = _column(samples, by)
         if column.dtype.kind in "fiu" and column.nunique() > _MAX_LEVELS:
             cuts = pd.qcut(column.where(np.isfinite(column)), 4, duplicates="drop")
             codes = cuts.cat.codes.to_numpy(np.intp)
             labels = [f"{part.left:.3g} to {part.right:.3g}" for part in cuts.cat.categories]
         else:
-            codes, found = pd.factorize(column, sort=column.dtype.kind in "fiub")
+            is_ordered = column.dtype == "category"
+            codes, found = pd.factorize(column, sort=column.dtype.kind in "fiub" or is_ordered)
             labels = [f"{v:g}" if isinstance(v, float) else literal(v) for v in found]
         if (codes < 0).any():
             codes, labels = np.where(codes < 0, len(labels), codes), [*labels, "missing"]
-        return cls(literal(by), codes, labels)
+        return cls(literal(column.name or ""), codes, labels)
 
     def spread(self) -> Doubles:
         """Return each sample's place in its group's strip, evenly scattered without a seed."""

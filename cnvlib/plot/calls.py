@@ -13,7 +13,7 @@ from cnvlib._core.data import ArrayData
 from cnvlib._core.tables import require_columns
 from cnvlib.calls import directions, marker_ranges
 from cnvlib.plot import canvas
-from cnvlib.plot.axes import MEGABASE, GenomeAxis, Groups, Place, Window, megabases
+from cnvlib.plot.axes import MEGABASE, By, GenomeAxis, Groups, Place, Window, megabases
 from cnvlib.plot.canvas import GREY, INK, KINDS, PALE, literal
 from cnvlib.segments.landmarks import on_genome_of
 from cnvlib.segments.tables import tidy_calls
@@ -106,7 +106,7 @@ def carriers(
     calls: pd.DataFrame,
     where: Place,
     *,
-    by: str | None = None,
+    by: By | None = None,
     genes: pd.DataFrame | None = None,
     flank: int | None = None,
     axes: Any = None,
@@ -122,7 +122,7 @@ def carriers(
         The calls, of any program.
     where : str or row
         Text such as ``"chr3:3.9M-4.1M"``, or a row with `chrom`, `start` and `end`.
-    by : str, optional
+    by : str or pandas.Series, optional
         A per-sample variable, such as the phenotype. Each group gets a stack of its own.
     genes : pandas.DataFrame, optional
         From `cnvlib.io.read_genes`. Those that do not fit in five lanes are counted.
@@ -139,8 +139,8 @@ def carriers(
     window, pos = Window.of(data, where, flank), data.values("pos")
     start, end = pos[window.shown.start] - 1, pos[window.shown.stop - 1]
     core = pos[window.core.start] - 1, pos[window.core.stop - 1]
-    samples = data.samples[data.values("passed", default=True)]
-    groups = Groups.of(samples, by) if by else Groups("", np.zeros(len(samples), np.intp), ["all"])
+    passed, groups = data.values("passed", default=True), Groups.of(data.samples, by)
+    samples, groups = data.samples[passed], groups._replace(codes=groups.codes[passed])
     calls = tidy_calls(on_genome_of(data, calls, "calls"), data.species)
     calls = _overlapping(calls[calls["sample"].isin(samples.index)], window.chrom, *core)
     calls = calls.assign(group=groups.codes[samples.index.get_indexer(calls["sample"])])

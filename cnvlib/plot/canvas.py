@@ -7,6 +7,7 @@ import matplotlib as mpl
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
+from matplotlib.backend_bases import FigureCanvasBase
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
@@ -74,12 +75,14 @@ def dot_size(count: int) -> float:
     return float(np.interp(np.log10(count + 1), [1.5, 3, 4.7], [4.5, 2.8, 1.2]))
 
 
-def legend(ax: Axes) -> None:
+def legend(ax: Axes, title: str = "") -> None:
     """Put a legend of the labelled artists right of the panel, where it hides nothing."""
     if ax.get_legend_handles_labels()[0]:
         drawn = ax.legend(
             loc="upper left",
             bbox_to_anchor=(1, 1),
+            title=title or None,
+            title_fontsize="small",
             edgecolor="#CCCCCC",
             fontsize="small",
             handlelength=1.4,
@@ -127,7 +130,15 @@ def distinct(x: NDArray[Any], y: NDArray[Any], cells: int = 2000) -> NDArray[np.
     return tops[np.unique(cell[tops], return_index=True)[1]]
 
 
-def save(drawn: Any, path: FilePath, *, dpi: float = DPI) -> None:
+def format_of(path: FilePath) -> str:
+    """Return the format that a picture's name asks for."""
+    kind, known = Path(path).suffix[1:].lower(), FigureCanvasBase.get_supported_filetypes()
+    if kind not in known:
+        raise InputError(f"Cannot write {path}: the name must end in one of {some(known, 20)}.")
+    return kind
+
+
+def save(drawn: Any, path: FilePath, *, dpi: float = DPI, format: str | None = None) -> None:
     """Write a plot's figure, whole or not at all.
 
     Parameters
@@ -138,10 +149,10 @@ def save(drawn: Any, path: FilePath, *, dpi: float = DPI) -> None:
         Its suffix gives the format, such as ``.png``, ``.pdf`` or ``.svg``.
     dpi : float
         Dots an inch.
+    format : str, optional
+        Such as "png", in place of the suffix.
     """
     figure: Figure = np.ravel(drawn)[0].figure.figure
-    kind, known = Path(path).suffix[1:].lower(), figure.canvas.get_supported_filetypes()
-    if kind not in known:
-        raise InputError(f"Cannot write {path}: the name must end in one of {some(known, 20)}.")
+    kind = format or format_of(path)
     with replacing(path) as partial:
         figure.savefig(partial, format=kind, dpi=dpi)

@@ -11,7 +11,7 @@ from cnvlib._core.data import ArrayData
 from cnvlib._core.display import counted
 from cnvlib._core.tiles import Floats, Mask, Source, Tile, length
 from cnvlib.plot import canvas
-from cnvlib.plot.axes import MEGABASE, Groups, Place, Window, position_label
+from cnvlib.plot.axes import MEGABASE, By, Groups, Place, Window, position_label
 from cnvlib.plot.canvas import COPIES, GREY, INK
 
 _MAX_COLUMNS, _MAX_ROWS, _MAX_LABELS = 400, 400, 20
@@ -25,7 +25,7 @@ def heatmap(
     data: ArrayData,
     where: Place,
     *,
-    by: str | None = None,
+    by: By | None = None,
     flank: int | None = None,
     ax: Axes | None = None,
     n_threads: int | None = None,
@@ -41,7 +41,7 @@ def heatmap(
         The signal, such as ``study.data``.
     where : str or row
         Text such as ``"chr3:3.9M-4.1M"``, or a row with `chrom`, `start` and `end`.
-    by : str, optional
+    by : str or pandas.Series, optional
         A per-sample variable whose groups are kept together.
     flank : int, optional
         Markers on each side. By default a row gets some, and text none.
@@ -90,7 +90,7 @@ def clusters(
     data: ArrayData,
     where: Place,
     *,
-    by: str | None = None,
+    by: By | None = None,
     ax: Axes | None = None,
     n_threads: int | None = None,
 ) -> Axes:
@@ -102,7 +102,7 @@ def clusters(
         The signal. Copies are shown if it has `dosage`, as ``study.data`` does.
     where : str or row
         Text such as ``"chr3:3.9M-4.1M"``, or a row with `chrom`, `start` and `end`.
-    by : str, optional
+    by : str or pandas.Series, optional
         A per-sample variable, such as ``"batch"`` or a phenotype. Each group then gets a strip of
         points; real copy numbers form clusters that lie level across the strips.
     ax : matplotlib.axes.Axes, optional

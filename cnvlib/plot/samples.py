@@ -1,17 +1,20 @@
-"""The quality and the sex of samples."""
+"""The quality, sex and ancestry of samples."""
+
+from itertools import cycle
 
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
 from cnvlib import genome
+from cnvlib import qc as quality_control
 from cnvlib._core.data import ArrayData
 from cnvlib._core.tables import require_columns
 from cnvlib._core.tiles import Doubles, Tile, evenly
 from cnvlib.errors import InputError
 from cnvlib.plot import canvas
-from cnvlib.plot.axes import Groups
-from cnvlib.plot.canvas import AMBER, GAIN, GREY, INK, LOSS, literal
+from cnvlib.plot.axes import By, Groups
+from cnvlib.plot.canvas import AMBER, GAIN, GREEN, GREY, INK, LOSS, SKY, literal
 
 METRICS = {
     "lrr_sd": "LRR SD of the input",
@@ -27,6 +30,7 @@ METRICS = {
     "x_heterozygosity": "Heterozygosity on X",
 }
 _SEXES = {"female": (AMBER, "o"), "male": (GAIN, "s")}
+_GROUPS = ((LOSS, "o"), (GAIN, "s"), (GREEN, "^"), (AMBER, "D"), (SKY, "v"), (INK, "P"))
 _MAX_SAMPLES, _MAX_MARKERS = 100, 10_000
 
 
@@ -65,7 +69,7 @@ def quality(
 
 
 def batches(
-    qc: pd.DataFrame, metric: str | None = None, *, by: str = "batch", ax: Axes | None = None
+    qc: pd.DataFrame, metric: str | None = None, *, by: By = "batch", ax: Axes | None = None
 ) -> Axes:
     """Draw a column of a quality table in a strip for each batch, with the batch's median.
 
@@ -75,8 +79,8 @@ def batches(
         A quality table, such as ``study.qc``.
     metric : str, optional
         The column; by default, the noise by which samples were judged.
-    by : str
-        The column that makes the groups.
+    by : str or pandas.Series
+        What makes the groups.
     ax : matplotlib.axes.Axes, optional
         Where to draw; by default, on a new pyplot figure.
 
@@ -132,6 +136,52 @@ def sex(qc: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
         canvas.note(ax, "No signal on the sex chromosomes")
     ax.set(xlabel=_label("x_lrr"), ylabel=_label(second) if second in qc else "")
     canvas.legend(ax)
+    return ax
+
+
+def ancestry(
+    data: ArrayData,
+    *,
+    by: By | None = None,
+    components: pd.DataFrame | None = None,
+    ax: Axes | None = None,
+) -> Axes:
+    """Draw the first two components of ancestry, a point for each sample that passed.
+
+    Parameters
+    ----------
+    data : ArrayData
+        With `baf`, such as ``study.data``.
+    by : str or pandas.Series, optional
+        A per-sample variable by which to colour, such as the phenotype.
+    components : pandas.DataFrame, optional
+        Indexed by sample; by default, from `cnvlib.qc.ancestry`.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw; by default, on a new pyplot figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The panel.
+    """
+    if components is None:
+        components = quality_control.ancestry(data, min_components=2)
+    groups, ax = Groups.of(data.samples, by), canvas.panel(ax, (5.6, 3.8))
+    if components.shape[1] < 2:
+        canvas.note(ax, "Too few samples or SNPs to tell ancestry")
+        return ax
+    x, y = components.iloc[:, :2].reindex(data.ds.indexes["sample"]).to_numpy(float).T
+    shown, size = data.values("passed", default=True) & np.isfinite(x + y), canvas.dot_size(len(x))
+    for (code, name), (color, marker) in zip(enumerate(groups.labels), cycle(_GROUPS)):
+        if (own := shown & (groups.codes == code)).any():
+            label = None if by is None else f"{name} ({own.sum():,})"
+            canvas.dots(
+                ax, x[own], y[own], color, size + 0.5, marker=marker, alpha=0.7, label=label
+            )
+    ax.set(xlabel="Component 1", ylabel="Component 2")
+    if components.attrs.get("n_confirmed") == 0:
+        canvas.title(ax, "One population: no component is beyond chance")
+    canvas.legend(ax, groups.name)
     return ax
 
 

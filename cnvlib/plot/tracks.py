@@ -12,7 +12,7 @@ from cnvlib import calls as call_tables
 from cnvlib._core.data import ArrayData
 from cnvlib._core.display import counted
 from cnvlib._core.tables import require_columns
-from cnvlib._core.tiles import Doubles, Floats, Mask, Tile, evenly, length
+from cnvlib._core.tiles import Doubles, Floats, Mask, Tile, evenly
 from cnvlib.errors import InputError
 from cnvlib.plot import canvas
 from cnvlib.plot.axes import MEGABASE, GenomeAxis, Place, Window, fields, megabases
@@ -59,7 +59,8 @@ def call(data: ArrayData, call: Place, *, flank: int | None = None, axes: Any = 
     sample, copies = str(row["sample"][0]), int(row["copy_number"][0])
     drawn = signal(data, sample, call, calls=row, flank=flank, axes=axes)
     window = Window.of(data, call, 0)
-    size = counted(length(window.core), "marker")
+    own = Tile(data.sample_indices([sample]), window.core)
+    size = counted(int(np.isfinite(data.source("lrr").read("lrr", own)).sum()), "marker")
     canvas.title(
         drawn[0], f"{literal(sample)}: {counted(copies, 'copy', 'copies')}\n{window.label}, {size}"
     )

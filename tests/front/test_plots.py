@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 from support import by_tile_only, process_pool
 
-from cnvlib import ArrayData, InputError, hybridization, plot
+from cnvlib import ArrayData, InputError, assoc, hybridization, plot
 from cnvlib.plot import canvas
 from cnvlib.plot.axes import GenomeAxis
 
@@ -196,3 +196,70 @@ def test_hybridization_diagnostics():
 def test_refusals(study, draw, message):
     with pytest.raises(InputError, match=message):
         draw(study)
+
+
+def test_carriers_are_stacked_by_group_over_the_genes(study, top, markup):
+    calls, case = study.calls[study.calls["passed"]], study.data.samples["case"]
+    here = calls[
+        (calls["chrom"] == top["chrom"])
+        & (calls["start"] < top["end"])
+        & (calls["end"] > top["start"])
+    ]
+    genes = pd.DataFrame({"name": [markup, *"ABCDEF"]}).assign(**top[["chrom", "start", "end"]])
+    stacks, lanes = drawn = plot.carriers(study.data, study.calls, top, by=case[::-1], genes=genes)
+    counts = case[here["sample"].unique()].value_counts()
+    sizes = case[study.qc["passed"]].value_counts()
+    labels = [tick.get_text() for tick in stacks.get_yticklabels()]
+    assert labels == [f"{k}\n{counts[k]} of {sizes[k]}" for k in (0, 1)]
+    bars = np.array([path.vertices[:4] for path in stacks.collections[0].get_paths()])
+    border = stacks.collections[-1].get_segments()[0][0, 1]
+    lost = here[here["kind"] == "loss"]
+    below = bars[bars[:, 0, 1] > border, 1, 0] * 1e6
+    np.testing.assert_allclose(sorted(below), sorted(lost["end"][case[lost["sample"]].values == 1]))
+    assert lanes.get_ylabel() == "5 of\n7 genes"
+    assert markup in texts(drawn)
+    assert "No calls" in texts(plot.carriers(study.data, calls.head(0), top))
+
+
+def test_groups_and_components_are_matched_by_name(study):
+    samples = study.data.samples
+    components = pd.DataFrame({"pc1": samples["age"], "pc2": samples["case"]})[::-1]
+    ax = plot.ancestry(
+        study.data, by=samples["case"].sample(frac=1, random_state=0), components=components
+    )
+    x, y = labelled(ax, "1 (")
+    assert set(y) == {1}
+    assert list(x) == list(samples.query("case == 1 and passed")["age"])
+
+
+def test_a_genome_marks_the_samples_own_mosaics(trio):
+    event = trio.mosaics.iloc[0]
+    *_, baf = plot.genome(trio.data, "child", mosaics=trio.mosaics)
+    (bar,) = [bars for bars in baf.collections if bars.get_label() == "mosaic"]
+    assert np.ptp(bar.get_paths()[0].vertices[:, 0]) * 1e6 == pytest.approx(
+        event["end"] - event["start"]
+    )
+    assert plot.genome(trio.data, "dad", mosaics=trio.mosaics)[1].get_legend() is None
+
+
+@pytest.mark.parametrize(("phenotype", "scale"), [("case", np.exp), ("age", np.asarray)])
+def test_a_forest_shows_each_cohort_and_the_pooled_effect(study, markup, phenotype, scale):
+    halves = {markup: slice(0, 45), "second": slice(45, 90)}
+    tables = {
+        name: assoc.scan(study.data.isel(samples=rows), phenotype) for name, rows in halves.items()
+    }
+    pooled = assoc.meta(tables | {"elsewhere": tables["second"].query("chrom == 'X'")})
+    row = pooled.loc[pooled["p"].idxmin()]
+    ax = plot.forest(pooled)
+    squares = ax.collections[1].get_offsets()[:2, 0]
+    np.testing.assert_allclose(squares, scale([row[f"beta_{name}"] for name in halves]), rtol=1e-5)
+    ends = ax.patches[0].get_xy()[:3, 0]
+    np.testing.assert_allclose(
+        ends, scale(row[["ci_low", "beta", "ci_high"]].astype(float)), rtol=1e-5
+    )
+    assert {markup, "not tested"} <= set(texts(ax))
+    place = f"chr{row['chrom']}:{row['pos']}-{row['pos']}"
+    for other in (plot.forest(row), plot.forest(pooled, region=place, term=row["term"])):
+        assert other.get_title("left") == ax.get_title("left")
+    with pytest.raises(InputError, match="needs the table of a meta-analysis"):
+        plot.forest(tables["second"])
