@@ -1,4 +1,4 @@
-"""A study as one HTML file, which needs no network and runs no script."""
+"""A study, or one person, as one HTML file, which needs no network and runs no script."""
 
 from cnvlib.report.page import write
 

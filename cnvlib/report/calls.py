@@ -1,4 +1,4 @@
-"""The report's section on calls."""
+"""The report's sections on calls, and on mosaics and aneuploidies."""
 
 from collections.abc import Iterator
 
@@ -8,56 +8,91 @@ from cnvlib import plot, segments
 from cnvlib._core import display
 from cnvlib._core.data import ArrayData
 from cnvlib.plot.tracks import track_names
-from cnvlib.report import parts
-from cnvlib.report.parts import FULL, HALF, Formatter, Part, Picture, Section, Text, picture, table
+from cnvlib.report.columns import length, place
+from cnvlib.report.parts import FULL, HALF, Part, Picture, Section, Text, picture, table
+from cnvlib.report.results import Results
 
 MAX_CALLS, MAX_REGIONS, MAX_PICTURES = 1000, 15, 4
 
-_CALLS: dict[str, tuple[str, str | Formatter]] = {
-    "sample": ("Sample", ""),
-    "place": ("Region", ""),
-    "length": ("Length", parts.length),
-    "kind": ("Kind", ""),
-    "copy_number": ("Copies", ""),
-    "fraction": ("Share of cells", ".0%"),
-    "n_markers": ("Markers", ","),
-    "confidence": ("Confidence", ".1f"),
-}
-_REGIONS: dict[str, tuple[str, str | Formatter]] = {
-    "place": ("Region", ""),
-    "length": ("Length", parts.length),
-    "n_loss": ("With a loss", ","),
-    "n_gain": ("With a gain", ","),
-    "frequency": ("Carriers", ".1%"),
-}
+_WHERE = ["place", "cytoband", "length"]
+_CALLS = ["sample", *_WHERE, "kind", "copy_number", "n_markers", "probability"]
+_CALLS += ["population_frequency", "genes"]
+_REGIONS = [*_WHERE, "n_loss", "n_gain", "frequency", "genes"]
+MOSAICS = [*_WHERE, "kind", "fraction", "whole_chromosome", "n_markers"]
 
 
-def section(
-    data: ArrayData, qc: pd.DataFrame, calls: pd.DataFrame, mosaics: pd.DataFrame | None
-) -> Section:
-    passed = qc.index[qc["passed"]]
-    kept = _with_length(calls[calls["sample"].isin(passed)])
-    found = [_counts(kept, len(passed), len(calls) - len(kept))]
+def section(results: Results) -> Section:
+    kept = results.of_passed(results.calls)
+    found = [_counts(kept, len(results.passed), len(results.calls) - len(kept))]
     if not kept.empty:
-        found += _parts(data, kept, passed)
-    if mosaics is not None and not mosaics.empty:
-        found += [
-            Text("Mosaic events", "heading"),
-            Text("Only some of the cells carry these, so they are not among the calls."),
-            table(_with_length(mosaics), "Mosaics", _CALLS, max_rows=MAX_CALLS),
-        ]
+        found += _parts(results, kept)
     return Section("Calls", found, {"Calls": f"{len(kept):,}"})
 
 
-def _picture(data: ArrayData, call: pd.Series, caption: str) -> Picture:
-    """Return a call's signal, at half the page's width."""
+def mosaic_section(results: Results) -> Section:
+    whole = results.aneuploidies(results.of_passed(results.calls))
+    unusual = results.qc.loc[results.passed, "karyotype"].dropna().rename_axis("sample")
+    whole = pd.concat([whole, unusual.reset_index()])
+    found: list[Part] = [Text("No sample that passed has a chromosome too many or too few.")]
+    if not whole.empty:
+        names = ["sample", "chrom", "kind", "karyotype"]
+        found = [table(whole, "Aneuploidies in all cells", names, max_rows=MAX_CALLS)]
+    headlines = {"Aneuploidies": f"{len(whole):,}"}
+    if results.mosaics is None:
+        found.append(Text("This method does not look for mosaics; mosaic.detect does."))
+    else:
+        events = results.of_passed(results.mosaics)
+        headlines["Mosaics"] = f"{len(events):,}"
+        found += _mosaics(results, events)
+    return Section("Mosaics and aneuploidies", found, headlines)
+
+
+def signal_picture(data: ArrayData, event: pd.Series, caption: str) -> Picture:
+    """Return a sample's LRR and BAF at a mosaic event or the like, with flanks."""
+    data = data.drop("p_loss")
     rows = len(track_names(data))
-    size = (HALF[0], 1.2 * rows + 1.1)
-    return picture(lambda axes: plot.call(data, call, axes=axes), caption, size, rows=rows)
+    return picture(
+        lambda axes: plot.signal(data, event["sample"], event, axes=axes),
+        caption,
+        (HALF[0], 1.2 * rows + 1.1),
+        heights=[1] * rows,
+    )
 
 
-def _with_length(table: pd.DataFrame) -> pd.DataFrame:
-    return table.assign(length=table["end"] - table["start"])
+def mosaic_caption(event: pd.Series) -> str:
+    kind = {"neutral": "copy-neutral change", "undetermined": "change"}.get(event["kind"])
+    cells = "some" if pd.isna(event["fraction"]) else f"{event['fraction']:.0%} of"
+    return f"A {kind or event['kind']} in {cells} cells."
+
+
+def _mosaics(results: Results, events: pd.DataFrame) -> Iterator[Part]:
+    if events.empty:
+        yield Text("No mosaic event was found in the samples that passed.")
+        return
+    events = events.sort_values("n_markers", ascending=False, kind="stable")
+    yield Text("Only some of the cells carry a mosaic event, so it is not among the calls.")
+    caption = "Mosaic events, by their number of markers"
+    yield _annotated_table(results, events, caption, ["sample", *MOSAICS, "genes"], MAX_CALLS)
+    for _, event in events.head(MAX_PICTURES).iterrows():
+        yield signal_picture(results.data, event, mosaic_caption(event))
+
+
+def _annotated_table(
+    results: Results, rows: pd.DataFrame, caption: str, names: list[str], max_rows: int
+) -> Part:
+    """Return a table for which only the rows that are shown were annotated."""
+    shown = results.annotated(rows.head(max_rows))
+    return table(shown, caption, names, max_rows=max_rows)._replace(total=len(rows))
+
+
+def _call_picture(data: ArrayData, call: pd.Series) -> Picture:
+    rows = len(track_names(data))
+    return picture(
+        lambda axes: plot.call(data, call, axes=axes),
+        f"{call['sample']}: a {call['kind']} at {place(call)}.",
+        (HALF[0], 1.2 * rows + 1.1),
+        heights=[1] * rows,
+    )
 
 
 def _counts(calls: pd.DataFrame, n_samples: int, n_hidden: int) -> Part:
@@ -66,34 +101,34 @@ def _counts(calls: pd.DataFrame, n_samples: int, n_hidden: int) -> Part:
         copies = calls["copy_number"].value_counts().sort_index()
         tally = {display.counted(k, "copy", "copies"): n for k, n in copies.items()}
         text += (
-            f", {len(calls) / n_samples:.2g} a sample: {display.tallied(tally)}. "
-            f"Their median length is {parts.length(calls['length'].median())}"
+            f", {len(calls) / n_samples:.1f} a sample: {display.tallied(tally)}. "
+            f"Their median length is {length((calls['end'] - calls['start']).median())}"
         )
     hidden = f" Excluded samples have {n_hidden:,} more, which are not shown." if n_hidden else ""
     return Text(f"{text}.{hidden}")
 
 
-def _parts(data: ArrayData, calls: pd.DataFrame, passed: pd.Index) -> Iterator[Part]:
+def _parts(results: Results, calls: pd.DataFrame) -> Iterator[Part]:
+    data = results.data
     caption = "Calls along the genome: gains upwards, losses downwards."
     yield picture(lambda ax: plot.frequency(data, calls, ax=ax), caption, FULL)
     yield picture(lambda ax: plot.sizes(calls, ax=ax), "The lengths of calls.")
 
-    regions = segments.regions(calls, passed)
+    regions = segments.regions(calls, results.passed)
     regions = regions[regions["n_carriers"] > 1]
     if not regions.empty:
-        regions = _with_length(regions).sort_values("n_carriers", ascending=False, kind="stable")
-        caption, good = "The commonest CNV, by each sample's copies.", data.sel(samples=passed)
+        regions = regions.sort_values("n_carriers", ascending=False, kind="stable")
+        caption = "The commonest CNV, by each sample's copies."
+        good = data.sel(samples=results.passed)
         yield picture(lambda ax: plot.clusters(good, regions.iloc[0], ax=ax), caption)
         yield Text("Recurrent CNVs", "heading")
-        yield table(regions, "Regions, the commonest first", _REGIONS, max_rows=MAX_REGIONS)
+        caption = "Regions, the commonest first"
+        yield _annotated_table(results, regions, caption, _REGIONS, MAX_REGIONS)
 
     yield Text("The largest calls", "heading")
     largest = calls.sort_values("n_markers", ascending=False, kind="stable")
-    for call in _at_different_loci(largest):
-        place = display.region(call["chrom"], call["start"], call["end"])
-        yield _picture(data, call, f"{call['sample']}: a {call['kind']} at {place}.")
-    caption = "Calls, by their number of markers"
-    yield table(largest, caption, _CALLS, max_rows=MAX_CALLS)
+    yield from (_call_picture(data, call) for call in _at_different_loci(largest))
+    yield _annotated_table(results, largest, "Calls, by their number of markers", _CALLS, MAX_CALLS)
 
 
 def _at_different_loci(calls: pd.DataFrame) -> Iterator[pd.Series]:

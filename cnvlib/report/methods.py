@@ -24,11 +24,6 @@ _STAGES = {
     "hmm.gwcnv_probabilities": "State probabilities were computed marker by marker, as in GWCNV "
     "(Xu et al. 2011).",
 }
-_MODELS = {
-    "CohortModel": "a hidden Markov model whose states and loci are learned from a cohort",
-    "PennCNVModel": "an implementation of PennCNV's hidden Markov model",
-    "CNVhacModel": "an implementation of CNVhac's hidden Markov model",
-}
 _TESTS = {
     "score": "a score test of the probabilities, with saddlepoint or exact tails where needed",
     "gwcnv": "GWCNV's regression on the probabilities, and a Wald test",
@@ -45,17 +40,28 @@ def section(data: ArrayData, qc: pd.DataFrame, hits: pd.DataFrame | None) -> Sec
         columns=["stage", "version", "parameters"],
     )
     columns = {"stage": ("Stage", ""), "version": ("cnvlib", ""), "parameters": ("Parameters", "")}
+    stages = table(steps, "The stages, in order", list(columns), max_rows=100, columns=columns)
+    return Section("Methods", [Text(" ".join(sentences)), stages, _software()])
+
+
+def brief_section(data: ArrayData) -> Section:
+    """Return the methods without the stages' parameters, which may name samples."""
+    limits = (
+        "An array shows no balanced rearrangement or sequence variant, and no CNV between its "
+        "markers. A call's true ends lie beyond its first and last marker."
+    )
+    return Section("Methods", [Text(" ".join(_calling(data))), Text(limits), _software()])
+
+
+def genome(data: ArrayData) -> str:
+    return f"{data.species}, {data.build or 'build not known'}"
+
+
+def _software() -> Text:
     software = ", ".join(f"{name} {version(name)}" for name in _LIBRARIES)
-    return Section(
-        "Methods",
-        [
-            Text(" ".join(sentences)),
-            table(steps, "The stages, in order", columns, max_rows=100),
-            Text(
-                f"This report was made by cnvlib {__version__} ({cnvlib_ext.BACKEND} kernels), "
-                f"with Python {platform.python_version()}, {software}. Positions count from 1."
-            ),
-        ],
+    return Text(
+        f"This report was made by cnvlib {__version__} ({cnvlib_ext.BACKEND} kernels), "
+        f"with Python {platform.python_version()}, {software}. Positions count from 1."
     )
 
 
@@ -68,13 +74,12 @@ def _calling(data: ArrayData) -> list[str]:
     versions = dict.fromkeys(step["cnvlib"] for step in data.history) or [__version__]
     sentences = [
         f"Signal of {display.counted(data.n_samples, 'sample')} at "
-        f"{display.counted(data.n_markers, 'marker')} ({data.species}, "
-        f"{data.build or 'build not given'}) was analysed with cnvlib {' and '.join(versions)}.",
+        f"{display.counted(data.n_markers, 'marker')} ({genome(data)}) "
+        f"was analysed with cnvlib {' and '.join(versions)}.",
         *(_STAGES[stage] for stage in steps if stage in _STAGES),
     ]
     if data.model is not None:
-        name = type(data.model).__name__
-        sentences.append(f"CNVs were called with {_MODELS.get(name, name)}.")
+        sentences.append(f"CNVs were called with {data.model.description}.")
     if steps.get("analyze", {}).get("refitted") is False:
         sentences.append("The model was given as a reference, and was not fitted to these samples.")
     return sentences
@@ -97,6 +102,9 @@ def _testing(by_phenotype: dict[str, dict[str, Any]]) -> list[str]:
     ways: dict[str, list[str]] = {}
     for name, facts in by_phenotype.items():
         way = _TESTS.get(facts["test"], facts["test"])
+        if model := facts.get("model"):
+            mixed = " with a random effect for kinship" if facts.get("mixed") else ""
+            way += f", under a {model.replace('cox', 'Cox')} null model{mixed}"
         if facts["covariates"]:
             way += f", adjusted for {display.listed(facts['covariates'], 30)}"
         if facts["n_strata"] > 1:

@@ -6,13 +6,10 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from cnvlib._core import display
-
-Formatter = Callable[[Any], str]
+from cnvlib.report.columns import COLUMNS, UNBROKEN, Column, Formatter, place
 
 HALF, FULL = (5.8, 3.7), (11.6, 3.5)
 _DPI = 130
@@ -35,17 +32,26 @@ class Picture(NamedTuple):
 
 
 class Table(NamedTuple):
-    """Formatted cells. `total` counts the rows before a cut; a `folded` table starts shut."""
+    """Formatted cells, with a CSS class for each column.
+
+    `total` counts the rows before a cut. A `folded` table starts shut.
+    """
 
     caption: str
     headings: list[str]
-    numeric: list[bool]
+    styles: list[str]
     rows: list[tuple[str, ...]]
     total: int
     folded: bool
 
 
-Part = Text | Picture | Table
+class Facts(NamedTuple):
+    """Short statements, by label."""
+
+    by_label: dict[str, str]
+
+
+Part = Text | Picture | Table | Facts
 
 
 @dataclass(frozen=True)
@@ -60,11 +66,12 @@ def picture(
     caption: str,
     size: tuple[float, float] = HALF,
     *,
-    rows: int = 1,
+    heights: Sequence[float] = (1,),
+    columns: int = 1,
 ) -> Picture:
     """Return what `draw` puts on new Axes. Pyplot is not involved, so no window opens."""
     figure, file = Figure(size, layout="constrained"), io.BytesIO()
-    draw(figure.subplots(rows, sharex=True))
+    draw(figure.subplots(len(heights), columns, sharex=True, height_ratios=heights))
     figure.savefig(file, format="png", dpi=_DPI, metadata={"Software": None})
     return Picture(base64.b64encode(file.getvalue()).decode(), caption, size[0] > HALF[0])
 
@@ -72,38 +79,35 @@ def picture(
 def table(
     frame: pd.DataFrame,
     caption: str,
-    columns: Mapping[str, tuple[str, str | Formatter]],
+    names: Sequence[str],
     *,
     max_rows: int,
+    columns: Mapping[str, Column] | None = None,
 ) -> Table:
-    """Return the first rows of those `columns` that are present, each with a heading and format.
+    """Return the first rows of the named columns, but for those that are absent or empty.
 
-    The column "place" is made from `chrom`, `start` and `end`.
+    Headings and formats are those of `COLUMNS`, or of `columns`. The columns "place" and "length"
+    are made from `chrom`, `start` and `end`.
     """
-    shown = frame.head(max_rows)
-    if "place" in columns:
-        places = zip(shown["chrom"], shown["start"], shown["end"], strict=True)
-        shown = shown.assign(place=[display.region(*place) for place in places])
-    present = {name: how for name, how in columns.items() if name in shown}
-    cells = [
-        ["" if pd.isna(x) else how(x) if callable(how) else format(x, how) for x in shown[name]]
-        for name, (_, how) in present.items()
-    ]
+    shown, known = frame.head(max_rows), {**COLUMNS, **(columns or {})}
+    if "place" in names:
+        places = [place(row) for _, row in shown[["chrom", "start", "end"]].iterrows()]
+        shown = shown.assign(place=places, length=shown["end"] - shown["start"])
+    cells = {name: _cells(shown[name], known[name][1]) for name in names if name in shown}
+    cells = {name: texts for name, texts in cells.items() if any(texts)}
     return Table(
         caption,
-        [heading for heading, _ in present.values()],
-        [shown[name].dtype.kind in "fiu" for name in present],
-        list(zip(*cells, strict=True)),
+        [known[name][0] for name in cells],
+        [_style(name, shown[name]) for name in cells],
+        list(zip(*cells.values(), strict=True)),
         len(frame),
         len(shown) > _MAX_UNFOLDED_ROWS,
     )
 
 
-def yes_or_no(flag: bool) -> str:
-    return "yes" if flag else "no"
+def _cells(values: pd.Series, how: str | Formatter) -> list[str]:
+    return ["" if pd.isna(x) else how(x) if callable(how) else format(x, how) for x in values]
 
 
-def length(bases: float) -> str:
-    """Return "850 bp", "12.3 kb" or "1.5 Mb"."""
-    power = int(np.clip(np.log10(max(bases, 1) + 0.5) // 3, 0, 2))
-    return f"{bases / 1000**power:.{1 if power else 0}f} {('bp', 'kb', 'Mb')[power]}"
+def _style(name: str, values: pd.Series) -> str:
+    return "n" if values.dtype.kind in "fiu" else "unbroken" if name in UNBROKEN else ""

@@ -1,3 +1,4 @@
+import re
 import threading
 from dataclasses import replace
 from functools import partial
@@ -6,14 +7,16 @@ from http.server import HTTPServer, SimpleHTTPRequestHandler
 
 import matplotlib
 import numpy as np
+import pandas as pd
 import pytest
-from browser import chromium, visit
+from browser import visit
 from support import by_tile_only
 
 import cnvlib
 from cnvlib import InputError
 from cnvlib._core import display
-from cnvlib.report import associations, calls, parts
+from cnvlib.plot import effects
+from cnvlib.report import associations, calls, columns
 
 
 @pytest.fixture(scope="module")
@@ -24,19 +27,10 @@ def page(study, markup, tmp_path_factory):
     return path
 
 
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as opened:
-        yield opened
-
-
 @pytest.fixture
-def text_of(monkeypatch, tmp_path):
-    """Return a study's report without drawing its pictures, which is most of the work."""
-
-    def write(study):
-        monkeypatch.setattr(parts.Figure, "savefig", lambda *_, **__: None)
-        study.report(tmp_path / "report.html")
+def text_of(no_pictures, tmp_path):
+    def write(study, **options):
+        study.report(tmp_path / "report.html", **options)
         return unescape((tmp_path / "report.html").read_text())
 
     return write
@@ -52,7 +46,7 @@ def test_report_tells_the_study(study, page):
         "odd markers (7)",
         f"{study.calls['passed'].sum()} calls in the samples that passed",
         display.region(largest["chrom"], largest["start"], largest["end"]),
-        f"loss: p = {top['p']:.2g}",
+        f"loss: p = {columns.p_value(top['p'])}",
         "failed quality control (1)",
         f"cnvlib {cnvlib.__version__}",
         "max_noise = 0.3",
@@ -146,3 +140,49 @@ def test_associate_takes_a_later_sheet_but_keeps_what_was_measured(study):
     for name in ("sex", "passed"):
         np.testing.assert_array_equal(tested.data.values(name), study.data.values(name))
     assert "later" not in study.data
+
+
+def test_results_come_with_genes_bands_carriers_and_syndromes(two_chips, cohort_files, text_of):
+    text = text_of(two_chips, genes=cohort_files / "genes.bed")
+    rows = [re.findall(r">([^<]*)</td>", row) for row in re.findall(r"<tr><td.*</tr>", text)]
+    top = cnvlib.assoc.regions(two_chips.data, two_chips.associations).iloc[0]
+    n_cases = two_chips.data.values("case").sum()
+    assert rows[0][1:4] == ["1p36.32", "GENE13", "loss"]
+    assert rows[0][4].startswith(f"{top['case_carriers']:.0f} of {n_cases} (")
+    assert rows[0][6] == effects.interval(*top[["beta", "ci_low", "ci_high"]], "binary")
+    syndrome = next(row for row in rows if row[0] == "16p11.2 deletion")
+    assert syndrome[1].startswith(f"5 of {n_cases} ")
+    assert syndrome[2].startswith(f"0 of {100 - n_cases} ")
+    assert "Each row is a carrier" in text
+    assert "principal components" in text
+
+
+def test_times_and_measurements_have_their_own_effects(two_chips, text_of):
+    data = two_chips.data
+    timed = replace(two_chips, data=data.assign(years=100 - data.values("age")))
+    text = text_of(timed.associate("years", event="case"))
+    assert "Hazard ratio (95% CI)" in text
+    assert "Carriers among events" in text
+    assert "Effect (95% CI)" in text_of(two_chips.associate("age"))
+
+
+def test_mosaics_and_aneuploidies_are_listed(trio, text_of):
+    pos = trio.data.sel(region="2").values("pos")
+    whole = {"sample": "dad", "chrom": "2", "start": pos[0] - 1, "end": pos[-1], "kind": "gain"}
+    more = pd.DataFrame([whole | {"copy_number": 3, "n_markers": len(pos)}])
+    text = text_of(trio, calls=pd.concat([trio.calls, more]))
+    assert "<tr><td>dad</td><td>2</td><td>gain</td></tr>" in text
+    assert "Mosaic events, by their number of markers (1)" in text
+
+
+def test_quality_is_matched_by_name(study, text_of):
+    plain = replace(study, associations=None, calls=study.calls.head(3))
+    assert text_of(replace(plain, qc=study.qc.iloc[::-1])) == text_of(plain)
+    with pytest.raises(InputError, match="no row for"):
+        text_of(replace(plain, qc=study.qc.iloc[1:]))
+
+
+def test_numbers_are_written_for_a_reader():
+    assert effects.interval(*np.log([120, 0.0456, 1e9]), "binary") == "120 (0.046 to >1,000)"
+    assert effects.interval(-1234.5, -2000, 0.012345, "quantitative") == "-1230 (-2000 to 0.0123)"
+    assert columns.p_value(9.99e-9) == "1.0 \N{MULTIPLICATION SIGN} 10⁻⁸"

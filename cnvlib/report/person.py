@@ -1,0 +1,319 @@
+"""One person's page. It names nobody else but the parents."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from cnvlib import family, mosaic, plot, segments
+from cnvlib._core import display
+from cnvlib._core.data import ArrayData
+from cnvlib.errors import InputError
+from cnvlib.family.origins import SURE_PARENT
+from cnvlib.family.pedigree import PARENTS, families
+from cnvlib.plot.tracks import track_names
+from cnvlib.report import columns
+from cnvlib.report.calls import MOSAICS, mosaic_caption, signal_picture
+from cnvlib.report.columns import Column, place
+from cnvlib.report.parts import FULL, Facts, Part, Picture, Section, Text, picture, table
+from cnvlib.report.quality import SIGNAL_METRICS
+from cnvlib.report.results import Results
+
+NOTICE = (
+    "For research use only. This is not a diagnostic test: a finding must be confirmed by an "
+    "accredited laboratory, and the lack of one rules nothing out."
+)
+MAX_ROWS, MAX_PICTURES, MAX_GENES = 1000, 100, 200
+
+_COLUMNS: dict[str, Column] = {
+    "number": ("No.", ""),
+    "role": ("Who", ""),
+    "inheritance": ("Inheritance", ""),
+    "in_study": ("Carriers in this study", ""),
+    "parent": ("Both copies from the", ""),
+    "genes": ("Genes", partial(columns.genes, limit=3)),
+    "n_calls": ("Calls", ",.0f"),
+}
+_CALLS = ["number", "place", "cytoband", "length", "kind", "copy_number"]
+_CALLS += ["probability", "inheritance", "in_study", "population_frequency", "syndrome", "genes"]
+
+
+@dataclass(frozen=True, eq=False)
+class Person:
+    """A sample of a study, with those of its parents that are in it, by role."""
+
+    results: Results
+    name: str
+    parents: dict[str, str]
+
+    @classmethod
+    def of(cls, results: Results, sample: str, pedigree: pd.DataFrame | None) -> "Person":
+        data = results.data
+        (row,) = data.sample_indices([str(sample)])
+        if pedigree is None:
+            pedigree = data.samples.iloc[[row]].reindex(columns=PARENTS)
+            if not pedigree.isin([*data.values("sample"), *_sheet_names(data)]).any(axis=None):
+                return cls(results, str(sample), {})
+        names, rows = data.values("sample"), families(data, pedigree)
+        own = rows[rows[:, 0] == row, 1:].ravel()
+        parents = {role: names[k] for role, k in zip(PARENTS, own, strict=False) if k >= 0}
+        return cls(results, str(sample), parents)
+
+    @cached_property
+    def pedigree(self) -> pd.DataFrame:
+        return pd.DataFrame([{"sample": self.name} | dict.fromkeys(PARENTS) | self.parents])
+
+    @cached_property
+    def data(self) -> ArrayData:
+        return self.results.data.sel(samples=[self.name])
+
+    def own(self, rows: pd.DataFrame) -> pd.DataFrame:
+        return rows[rows["sample"] == self.name]
+
+
+def sections(person: Person) -> list[Section]:
+    """Return the page's sections. Nothing in them may come from a table that names others."""
+    results = person.results
+    calls = _calls(person)
+    mosaics = _Search.run(
+        lambda: (
+            mosaic.detect(person.data, haplotypes=False)
+            if results.mosaics is None
+            else results.mosaics
+        ),
+        person,
+    )
+    runs = _Search.run(lambda: mosaic.homozygous_runs(person.data), person)
+    caption = "The calibrated signal on all chromosomes, with the findings marked."
+    marks = {"calls": calls, "mosaics": mosaics.found, "homozygous": runs.found}
+    genome = picture(
+        lambda axes: plot.genome(results.data, person.name, axes=axes, **marks),
+        caption,
+        (FULL[0], 4.4),
+        heights=[1] * len(track_names(results.data.drop("p_loss"))),
+    )
+    return [
+        _quality(person),
+        Section("Genome", [genome]),
+        _call_section(person, calls),
+        _mosaics(person, mosaics),
+        _homozygosity(person, runs),
+        _disomy(person),
+        *([Section("Each call", list(_each_call(person, calls)))] if len(calls) else []),
+    ]
+
+
+def _sheet_names(data: ArrayData) -> Iterable[str]:
+    return data.values("sheet_sample") if "sheet_sample" in data else ()
+
+
+@dataclass(frozen=True, eq=False)
+class _Search:
+    """What a search found in the person, or else why the data did not allow it."""
+
+    found: pd.DataFrame | None
+    refusal: str = ""
+
+    @classmethod
+    def run(cls, search: Callable[[], pd.DataFrame], person: Person) -> "_Search":
+        try:
+            return cls(person.own(search()))
+        except InputError as error:
+            return cls(None, f"Not looked for. {error}")
+
+
+def _quality(person: Person) -> Section:
+    qc = person.results.qc
+    own, members = qc.loc[person.name], {"this person": person.name} | person.parents
+    parts: list[Part] = []
+    for role, name in members.items():
+        who, sample = role.capitalize() if name == person.name else f"The {role}", qc.loc[name]
+        if not sample["passed"]:
+            text = f"{who} failed quality control ({sample['reason']}), so findings may be false."
+            parts.append(Text(text, "warning"))
+        if sample["sex_mismatch"]:
+            text = f"{who} is {sample['sex']}, but {sample['sex_reported']} in the sheet."
+            parts.append(Text(f"{text} Samples may have been swapped.", "warning"))
+    parts.append(_pedigree(person))
+    rows = qc.loc[list(members.values())].rename_axis("sample").reset_index()
+    rows = rows.assign(role=list(members))
+    if len(qc) > len(members):
+        usual = qc.filter(SIGNAL_METRICS).median().to_frame().T
+        rows = pd.concat([rows, usual.assign(role=f"median of {len(qc):,} samples")])
+    names = ["role", "sample", "passed", "chip", "sex", "karyotype", *SIGNAL_METRICS]
+    parts.append(table(rows, "Metrics", names, max_rows=MAX_ROWS, columns=_COLUMNS))
+    sex = own["sex"] if pd.notna(own["sex"]) else "unknown"
+    headlines = {
+        "Quality": "passed" if own["passed"] else "failed",
+        "Sex": sex if pd.isna(own["karyotype"]) else f"{sex}, {own['karyotype']}",
+    }
+    return Section("Quality", parts, headlines)
+
+
+def _pedigree(person: Person) -> Text:
+    if not person.parents:
+        return Text("No parent is known in this study, so inheritance and disomy are not told.")
+    checked = family.check(person.results.data, person.pedigree).iloc[0]
+    if checked["problem"]:
+        text = f"The data contradicts the pedigree: {checked['problem']}."
+        return Text(f"{text} Inheritance and disomy cannot be trusted.", "warning")
+    if pd.isna(checked["passed"]):
+        return Text("There are too few SNPs to check the pedigree.", "warning")
+    return Text(f"The genotypes agree with the pedigree's {' and '.join(person.parents)}.")
+
+
+def _calls(person: Person) -> pd.DataFrame:
+    """Return the person's calls with all that is known of them, the most notable first."""
+    results = person.results
+    calls = results.calls.reset_index(drop=True)
+    if (own := person.own(calls)).empty:
+        return own
+    if person.parents:
+        calls = family.inheritance(results.data, calls, person.pedigree)
+    # Frequencies need the others' calls, but only those on the person's chromosomes.
+    near = calls[calls["chrom"].isin(own["chrom"])]
+    counted = person.own(segments.annotate(near, samples=results.data))
+    own = results.annotated(counted)
+    own["in_study"] = [f"{n:,} of {len(results.passed):,}" for n in own["n_carriers"]]
+    own["inheritance"] = [_inheritance(call, person) for _, call in own.iterrows()]
+    own["syndrome"] = ""
+    if results.has_syndromes:
+        known = segments.syndromes(own.drop(columns="syndrome"), results.human_build)["syndrome"]
+        own["syndrome"] = known.groupby(level=0).agg(", ".join).reindex(own.index, fill_value="")
+    is_new = own["inheritance"].str.startswith("de novo")
+    own = own.iloc[np.lexsort((own["start"] - own["end"], ~is_new, own["syndrome"] == ""))]
+    return own.assign(number=np.arange(len(own)) + 1)
+
+
+def _inheritance(call: pd.Series, person: Person) -> str:
+    if not person.parents:
+        return ""
+    if pd.isna(origin := call["origin"]):
+        seen, *other = person.parents
+        if not other and call[f"p_{seen}"] + call["p_both"] < 1 - SURE_PARENT:
+            return f"not from the {seen}"
+        return "uncertain"
+    text = {"de novo": origin, "both": "from both parents"}.get(origin, f"from the {origin}")
+    return f"{text} ({columns.probability(call['p_' + origin.replace(' ', '_')])})"
+
+
+def _call_section(person: Person, calls: pd.DataFrame) -> Section:
+    results, headlines = person.results, {"Calls": f"{len(calls):,}"}
+    parts: list[Part] = [Text(unknowns)] if (unknowns := results.unknowns()) else []
+    if calls.empty:
+        return Section("Calls", [Text("No CNV was called."), *parts], headlines)
+    for _, whole in results.aneuploidies(calls).iterrows():
+        parts.append(Text(f"A {whole['kind']} of all of chromosome {whole['chrom']}.", "warning"))
+    if results.has_syndromes:
+        names = calls["syndrome"][calls["syndrome"] != ""].unique()
+        parts += [Text(f"A known recurrent CNV: {name}.", "warning") for name in names]
+        headlines["Syndromes"] = f"{len(names):,}"
+    if len(person.parents) == len(PARENTS):
+        headlines["De novo"] = f"{calls['origin'].isin(['de novo']).sum():,}"
+    caption = "Calls: syndromes first, then de novo calls, then the longest"
+    listed = table(calls, caption, _CALLS, max_rows=MAX_ROWS, columns=_COLUMNS)
+    return Section("Calls", [*parts, listed._replace(folded=False)], headlines)
+
+
+def _each_call(person: Person, calls: pd.DataFrame) -> Iterator[Part]:
+    if len(calls) > MAX_PICTURES:
+        yield Text(f"The first {MAX_PICTURES} of {len(calls):,} calls.")
+    for _, call in calls.head(MAX_PICTURES).iterrows():
+        size = columns.length(call["end"] - call["start"])
+        yield Text(f"{call['number']}. A {call['kind']} of {size} at {place(call)}", "heading")
+        yield Facts(
+            {label: fact for label, fact in _facts(call).items() if pd.notna(fact) and fact}
+        )
+        yield _family_picture(person, call, "The signal at the call, with flanks.")
+
+
+def _facts(call: pd.Series) -> dict[str, Any]:
+    genes = call.get("genes", "")
+    exonic = set(call.get("exonic_genes", genes).split(","))
+    copies = display.counted(call["copy_number"], "copy", "copies")
+    inheritance = call["inheritance"]
+    if pd.notna(parent := call.get("parent_of_origin")):
+        inheritance += f", on the {parent}'s chromosome"
+    frequency = f"{call['in_study']} in this study"
+    if pd.notna(outside := call.get("population_frequency")):
+        frequency += f"; {columns.share(outside)} in the population"
+    return {
+        "ISCN": call.get("iscn"),
+        "Copies": f"{copies} over {display.counted(call['n_markers'], 'marker')}",
+        "Syndrome": call["syndrome"],
+        "Inheritance": inheritance,
+        "Carriers": frequency,
+        "Genes": columns.genes(genes, MAX_GENES),
+        "Hit only in introns": display.listed(
+            (gene for gene in genes.split(",") if gene not in exonic), MAX_GENES
+        ),
+        "Artefacts are common at": columns.genes(call.get("landmarks", "")),
+    }
+
+
+def _family_picture(person: Person, where: pd.Series, caption: str) -> Picture:
+    data = person.results.data.drop("p_loss")
+    members = {"child": person.name} | person.parents if person.parents else [person.name]
+    draw = partial(plot.family, data, members, where, calls=person.results.calls)
+    rows = len(track_names(data))
+    size = (FULL[0], 1.1 * rows + 0.9)
+    return picture(
+        lambda axes: draw(axes=axes), caption, size, heights=[1] * rows, columns=len(members)
+    )
+
+
+def _intervals(person: Person, rows: pd.DataFrame, caption: str, names: list[str]) -> Part:
+    annotated = person.results.annotated(rows)
+    return table(annotated, caption, [*names, "iscn"], max_rows=MAX_ROWS, columns=_COLUMNS)
+
+
+def _mosaics(person: Person, search: _Search) -> Section:
+    if (events := search.found) is None:
+        return Section("Mosaics", [Text(search.refusal)])
+    parts: list[Part] = [Text("No mosaic event was found.")]
+    if len(events):
+        parts = [_intervals(person, events, "Changes in only some of the cells", MOSAICS)]
+        for _, event in events.head(MAX_PICTURES).iterrows():
+            parts.append(signal_picture(person.results.data, event, mosaic_caption(event)))
+    return Section("Mosaics", parts, {"Mosaics": f"{len(events):,}"})
+
+
+def _homozygosity(person: Person, search: _Search) -> Section:
+    if (runs := search.found) is None:
+        return Section("Homozygosity", [Text(search.refusal)])
+    total = mosaic.homozygosity(person.data, runs).iloc[0]
+    parts: list[Part] = [Text("No run of homozygosity was found.")]
+    if len(runs):
+        runs = runs.assign(copy_number=2, ploidy=2)  # for ISCN
+        text = (
+            f"Runs of homozygosity cover {columns.length(total['length'])}, or "
+            f"{total['share']:.1%} of the autosomes that have markers. About 6% is expected if the "
+            "parents are first cousins. Long runs on one chromosome alone suggest a disomy."
+        )
+        longest = runs.iloc[np.argsort((runs["start"] - runs["end"]).to_numpy(), kind="stable")]
+        names = ["place", "cytoband", "length", "n_markers"]
+        parts = [Text(text), _intervals(person, longest, "Runs, the longest first", names)]
+    return Section("Homozygosity", parts, {"Homozygous": f"{total['share']:.1%}"})
+
+
+def _disomy(person: Person) -> Section:
+    title = "Uniparental disomy"
+    if not person.parents:
+        return Section(title, [Text("Not looked for. It needs a parent's signal.")])
+    search = _Search.run(lambda: family.disomy(person.results.data, person.pedigree), person)
+    if (found := search.found) is None:
+        return Section(title, [Text(search.refusal)])
+    parts: list[Part] = [Text("None was found.")]
+    if len(found):
+        names = ["place", "cytoband", "length", "kind", "parent", "whole_chromosome"]
+        parts = [_intervals(person, found, "Both copies from one parent", names)]
+        for _, disomy in found.head(MAX_PICTURES).iterrows():
+            caption = (
+                f"{disomy['kind'].capitalize()} from the {disomy['parent']} at {place(disomy)}."
+            )
+            parts.append(_family_picture(person, disomy, caption))
+    chromosomes = ", ".join(f"chr{chrom}" for chrom in found["chrom"].unique())
+    return Section(title, parts, {"Disomy": chromosomes or "none"})

@@ -1,0 +1,75 @@
+"""The tables that a report tells of, and what is known of the genome under them."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import pandas as pd
+
+from cnvlib import segments
+from cnvlib._core.data import ArrayData
+from cnvlib.calls import marker_ranges
+
+# Of a chromosome's markers. Calls miss some at the ends and around the centromere.
+_WHOLE_CHROMOSOME = 0.9
+
+
+@dataclass(frozen=True, eq=False)
+class Results:
+    """A study's tables, with those that annotate them."""
+
+    data: ArrayData
+    qc: pd.DataFrame
+    calls: pd.DataFrame
+    mosaics: pd.DataFrame | None
+    genes: pd.DataFrame | None
+    bands: pd.DataFrame | None
+    frequencies: pd.DataFrame | None
+
+    @cached_property
+    def passed(self) -> pd.Index:
+        return self.qc.index[self.qc["passed"]]
+
+    @property
+    def human_build(self) -> str | None:
+        return self.data.build if self.data.species == "human" else None
+
+    @property
+    def has_syndromes(self) -> bool:
+        return self.human_build in segments.SYNDROME_BUILDS
+
+    def of_passed(self, table: pd.DataFrame) -> pd.DataFrame:
+        return table[table["sample"].isin(self.passed)]
+
+    def annotated(self, table: pd.DataFrame, **options: Any) -> pd.DataFrame:
+        """Return intervals with their genes, bands and frequencies, as far as those are known."""
+        build = self.human_build if self.human_build in segments.BUILDS else None
+        options |= {"genes": self.genes, "bands": self.bands, "build": build}
+        if {"copy_number", "kind"} <= set(table):
+            options["frequencies"] = self.frequencies
+        if table.empty or all(value is None for value in options.values()):
+            return table
+        return segments.annotate(table, **options)
+
+    def unknowns(self) -> str:
+        """Return what the page cannot name, and what would supply it."""
+        lacking = []
+        if self.genes is None:
+            lacking.append("No gene is named, as no table of genes was given.")
+        if self.data.species == "human" and not self.has_syndromes:
+            builds = ", ".join(segments.SYNDROME_BUILDS)
+            build = self.data.build or "not known"
+            lacking.append(
+                f"No syndrome was looked for: they need {builds}, and the build is {build}."
+            )
+        return " ".join(lacking)
+
+    def aneuploidies(self, calls: pd.DataFrame) -> pd.DataFrame:
+        """Return the chromosomes that a sample's calls of one kind cover: sample, chrom, kind."""
+        first, stop = marker_ranges(self.data, calls)
+        sizes = {chrom: span.stop - span.start for chrom, span in self.data.chromosomes.items()}
+        shares = calls[["sample", "chrom", "kind"]].assign(
+            covered=(stop - first) / calls["chrom"].map(sizes).to_numpy(float)
+        )
+        totals = shares.groupby(["sample", "chrom", "kind"], as_index=False, observed=True).sum()
+        return totals[totals["covered"] >= _WHOLE_CHROMOSOME]
