@@ -1,204 +1,271 @@
 """What each shell command asks of the library. Each returns the account that is printed."""
 
-from collections.abc import Callable
-from functools import partial
+import inspect
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from cnvlib import _store, io
-from cnvlib._core.data import ArrayData
-from cnvlib._core.display import printable
-from cnvlib.cli import demo as demonstration
-from cnvlib.errors import InputError
-from cnvlib.pipeline import archive
-from cnvlib.pipeline.recipe import analyze
-from cnvlib.pipeline.study import Study
+import pandas as pd
 
-Names = list[str] | None
+from cnvlib import assoc, family, io, mosaic, segments
+from cnvlib._core.data import ArrayData
+from cnvlib._core.display import counted
+from cnvlib.cli import demo as demonstration
+from cnvlib.cli import loading, plotting
+from cnvlib.cli.loading import Calls, flag
+from cnvlib.cli.paths import is_store
+from cnvlib.errors import InputError
+from cnvlib.pipeline import Study, analyze, check_test
 
 
 def demo(
-    *, n_samples: int, n_markers: int, seed: int, output: str | None, report: str | None
+    *,
+    n_samples: int,
+    n_markers: int,
+    seed: int,
+    output: str | None = None,
+    report: str | None = None,
 ) -> str:
-    _check_outputs(files=[report], folders=[output])
     study, account = demonstration.run(n_samples, n_markers, rng=seed)
-    page = partial(study.report, title="Demo: a simulated cohort")
-    return account + _write((output, study.save), (report, page))
+    if output:
+        study.save(output)
+    if report:
+        study.report(report, title="Demo: a simulated cohort")
+    return account
 
 
-def import_(*, output: str, append: bool, **reading: Any) -> str:
-    data = _read(**reading, to_store=None if append else output)
-    if append or reading["probes"]:
+def import_(*, output: str, append: bool = False, **reading: Any) -> str:
+    data = loading.signal(**reading, store=None if append else output)
+    if append or not is_store(output):
         io.write_zarr(data, output, append=append)
-    return f"{io.open_zarr(output)}\nWrote {printable(output)}"
+    return repr(io.open_zarr(output))
+
+
+def liftover(*, source: str, chain: str, output: str, regions: bool = False, **options: Any) -> str:
+    if is_store(source):
+        io.write_zarr(io.liftover(io.open_zarr(source), chain, **options), output)
+        return repr(io.open_zarr(output))
+    table = io.read_regions(source) if regions else Calls.take({"calls": source}).table
+    lifted = io.liftover(table, chain, **options)
+    (io.write_table if regions else _write_calls)(lifted, output)
+    return f"Lifted {len(lifted):,} of {len(table):,}; {lifted['split'].sum():,} broke apart"
 
 
 def call(
     *,
     output: str,
-    method: str | None,
-    reference: str | None,
-    phenotype: Names,
-    covariates: Names,
-    calls: str | None,
-    qc: str | None,
-    report: str | None,
-    **reading: Any,
+    calls: str | None = None,
+    qc: str | None = None,
+    report: str | None = None,
+    **options: Any,
 ) -> str:
-    inputs = [*reading["inputs"], *(reading["markers"] or ()), reading["samples"], reference]
-    _check_outputs(files=[calls, qc, report], folders=[output], inputs=inputs)
-    if covariates and not phenotype:
-        raise InputError("--covariates needs --phenotype.")
-    data = _read(**reading)
-    data.require(*phenotype or ())
-    saved = Study.load(reference).reference if reference and _is_study(reference) else None
-    study = analyze(data, method=method, reference=saved or reference)
+    reading = _taken(options, "inputs", "shared_markers", *loading.READING)
+    calling = _taken(options, "method", "reference", "haplotypes")
+    phenotype = _phenotype(options)
+    data = loading.signal(**reading)
     if phenotype:
-        try:
-            study = study.associate(_one_or_many(phenotype), covariates=covariates)
-        except InputError as error:
-            study.save(output)
-            raise InputError(
-                f"{error} The calls are saved in {output}, for 'cnvlib assoc'."
-            ) from error
-    return repr(study) + _write(
-        (output, study.save),
-        (calls, partial(_write_calls, study)),
-        (qc, partial(io.write_table, study.qc)),
-        (report, study.report),
-    )
+        check_test(data, phenotype, method=calling.get("method"), **options)
+    study = analyze(data, **calling)
+    if phenotype:
+        with _saving_on_refusal(study, output):
+            study = study.associate(phenotype, **options)
+    study.save(output)
+    if calls:
+        _write_calls(study.calls, calls, study.data)
+    if qc:
+        io.write_table(study.qc, qc)
+    if report:
+        study.report(report)
+    return repr(study)
 
 
-def assoc(
-    *,
-    study: str,
-    output: str,
-    phenotype: list[str],
-    covariates: Names,
-    samples: str | None,
-    save: str | None,
-    report: str | None,
+def join(*, studies: list[str], output: str) -> str:
+    study = Study.concat(loading.by_name(studies, Study.load))
+    study.save(output)
+    return repr(study)
+
+
+def export(
+    *, study: str, table: str, output: str, format: str | None = None, **options: Any
 ) -> str:
-    _check_outputs(files=[output, report], folders=[save], inputs=[study, samples])
-    tested = Study.load(study).associate(
-        _one_or_many(phenotype), covariates=covariates, samples=samples
-    )
-    table = partial(io.write_table, tested.associations)
-    return repr(tested) + _write((output, table), (save, tested.save), (report, tested.report))
-
-
-def plot(*, study: str, kind: str, output: str, **given: Any) -> str:
-    import matplotlib.pyplot as plt
-
-    from cnvlib import plot as draw
-
-    found, used = Study.load(study), set()
-
-    def option(name: str, *, needed: bool = True) -> Any:
-        if needed and given[name] is None:
-            raise InputError(f"The plot {kind!r} needs --{name}.")
-        used.add(name)
-        return given[name]
-
-    def hits() -> Any:
-        if found.associations is None:
-            raise InputError(f"{study} has no associations. Add them: cnvlib assoc ... --save NEW")
-        return found.associations
-
-    data, calls, optional = found.data, found.calls, partial(option, needed=False)
-    plots: dict[str, Callable[[], Any]] = {
-        "signal": lambda: draw.family(data, option("sample"), option("region"), calls=calls),
-        "genome": lambda: draw.genome(data, option("sample"), calls=calls),
-        "heatmap": lambda: draw.heatmap(data, option("region"), by=optional("by")),
-        "clusters": lambda: draw.clusters(data, option("region"), by=optional("by")),
-        "frequency": lambda: draw.frequency(data, calls[calls["passed"]]),
-        "sizes": lambda: draw.sizes(calls[calls["passed"]]),
-        "quality": lambda: draw.quality(found.qc),
-        "batches": lambda: draw.batches(data.samples, by=optional("by") or "batch"),
-        "sex": lambda: draw.sex(found.qc),
-        "manhattan": lambda: draw.manhattan(hits(), phenotype=optional("phenotype")),
-        "qq": lambda: draw.qq(hits(), phenotype=optional("phenotype")),
-    }
-    if kind not in plots:
-        raise InputError(f"Unknown plot {kind!r}; choose from {', '.join(plots)}.")
-    plt.switch_backend("agg")
-    drawn = plots[kind]()
-    if unused := [name for name in given if given[name] is not None and name not in used]:
-        raise InputError(f"The plot {kind!r} takes no --{unused[0]}.")
-    return _write((output, partial(draw.save, drawn))).lstrip()
-
-
-def report(*, study: str, output: str, title: str | None) -> str:
-    return _write((output, partial(Study.load(study).report, title=title))).lstrip()
-
-
-BY_NAME: dict[str, Callable[..., str]] = {
-    command.__name__.rstrip("_"): command for command in (demo, import_, call, assoc, plot, report)
-}
-
-
-def _one_or_many(names: list[str]) -> Any:
-    return names[0] if len(names) == 1 else names
-
-
-def _is_study(path: str) -> bool:
-    return archive.read_manifest(_store.Folder.at(path)) is not None
-
-
-def _read(inputs: list[str], *, to_store: str | None = None, **given: Any) -> ArrayData:
-    """Open a store, CEL files or signal files."""
-    options = {name: value for name, value in given.items() if value is not None}
-    if _is_study(inputs[0]):
-        raise InputError(f"{inputs[0]} is a study. To call other samples by it, give --reference.")
-    if len(inputs) == 1 and not to_store and _store.exists(_store.Folder.at(inputs[0])):
-        if options:
-            raise InputError(
-                f"{inputs[0]} is a store, to which --{next(iter(options))} does not apply. Give it "
-                "to 'cnvlib import'; 'cnvlib assoc' also takes --samples."
-            )
-        return io.open_zarr(inputs[0])
-    if not {"probes", "cdf"} & options.keys():
-        return io.read_signal(inputs, store=to_store, **options)
-    if not {"probes", "markers"} <= options.keys():
-        raise InputError("CEL files need both --probes and --markers.")
-    probes, sheet = options.pop("probes"), options.pop("samples", None)
-    return io.read_cel(inputs, design=io.read_design(probes, **options), samples=sheet)
-
-
-def _write_calls(study: Study, path: str) -> None:
-    kinds = {suffix.lower() for suffix in Path(path).suffixes}
-    if ".rawcnv" in kinds:
-        io.write_rawcnv(study.calls, path, data=study.data)
-    elif ".vcf" in kinds:
-        io.write_vcf(study.calls, path, data=study.data)
+    if (format or options) and not (format and table == "associations"):
+        raise InputError("--format is for associations, and --term for --format.")
+    found = Study.load(study)
+    rows = loading.associations(found) if table == "associations" else getattr(found, table)
+    if rows is None:
+        raise InputError(f"{study} has no {table}: the method {found.method!r} finds none.")
+    if format:
+        {"metal": io.write_metal, "gwas-ssf": io.write_gwas_ssf}[format](rows, output, **options)
+    elif table == "calls":
+        _write_calls(rows, output, found.data)
     else:
-        (io.write_bed if ".bed" in kinds else io.write_table)(study.calls, path)
+        io.write_table(rows, output)
+    return ""
 
 
-def _check_outputs(
-    *, files: list[str | None], folders: list[str | None], inputs: list[str | None] | None = None
-) -> None:
-    """Refuse, before any long work, outputs that cannot be written or would replace an input."""
-    taken = {Path(path).expanduser().resolve() for path in inputs or () if path}
-    for path in filter(None, [*files, *folders]):
-        if (target := Path(path).expanduser().resolve()) in taken:
-            raise InputError(f"Cannot write {path}: it is an input, or another output.")
-        taken.add(target)
-        if "://" not in path and not target.parent.is_dir():
-            raise InputError(f"Cannot write {path}: there is no folder {target.parent}.")
-        if target.exists() and target.is_dir() != (path in folders):
-            raise InputError(
-                f"Cannot write {path}: it is a {'folder' if path in files else 'file'}."
-            )
-        if target.is_dir() and any(target.iterdir()):
-            archive.refuse_unless_study(_store.Folder.at(path))
+def merge(*, output: str, **options: Any) -> str:
+    calls = Calls.take(options)
+    merged = segments.merge(calls.table, calls.data, **options)
+    _write_calls(merged, output, calls.data)
+    return f"Merged {counted(len(calls.table), 'call')} into {len(merged):,}"
 
 
-def _write(*outputs: tuple[str | None, Callable[[Any], None]]) -> str:
-    """Write the outputs that have a path, and return a line for each."""
-    lines = ""
-    for path, write in outputs:
-        if path:
-            write(path)
-            lines += f"\nWrote {printable(path)}"
-    return lines
+def filter_(*, output: str, masks: bool = False, **options: Any) -> str:
+    calls = Calls.take(options)
+    options = loading.tables(options, calls.species)
+    if masks:
+        own = [options["exclude"]] if "exclude" in options else []
+        options["exclude"] = pd.concat([segments.masks(calls.known_build()), *own])
+    kept = segments.filter(calls.table, samples=calls.samples, **options)
+    _write_calls(kept, output, calls.data)
+    return f"Kept {len(kept):,} of {counted(len(calls.table), 'call')}"
+
+
+def annotate(*, output: str, **options: Any) -> str:
+    calls = Calls.take(options)
+    options = loading.tables(options, calls.species)
+    return _table(segments.annotate(calls.table, samples=calls.samples, **options), output, "call")
+
+
+def cnvrs(*, output: str, **options: Any) -> str:
+    calls = Calls.take(options)
+    return _table(segments.regions(calls.table, calls.known_samples(), **options), output, "region")
+
+
+def syndromes(*, output: str, **options: Any) -> str:
+    calls = Calls.take(options)
+    options = loading.tables(options, calls.species)
+    loci = _taken(options, "loci")
+    if phenotype := _phenotype(options):
+        tested = assoc.syndromes(calls.known_samples(), calls.table, phenotype, **loci, **options)
+        return _table(tested, output, "test")
+    return _table(segments.syndromes(calls.table, **loci), output, "syndromic call")
+
+
+def family_(*, table: str, output: str, pedigree: str | None = None, **options: Any) -> str:
+    study = loading.study(options)
+    data, calls = study.data, study.calls
+    if table == "duplicates":
+        return _table(family.duplicates(data), output, "pair")
+    if pedigree is None and not {"father", "mother"} <= set(data.samples):
+        raise InputError("The study's sheet has no father and mother: give --pedigree.")
+    parents = data.samples if pedigree is None else io.read_pedigree(pedigree)
+    finders: dict[str, Callable[[], pd.DataFrame]] = {
+        "check": lambda: family.check(data, parents),
+        "inheritance": lambda: family.inheritance(data, calls, parents),
+        "disomy": lambda: family.disomy(data, parents),
+        "transmissions": lambda: family.transmissions(data, calls, parents),
+        "tdt": lambda: family.transmission_test(family.transmissions(data, calls, parents)),
+    }
+    return _table(finders[table](), output)
+
+
+def mosaics(*, study: str, table: str, output: str, **options: Any) -> str:
+    finders: dict[str, Callable[..., pd.DataFrame]] = {
+        "events": mosaic.detect,
+        "aneuploidy": mosaic.aneuploidy,
+        "loss-of-y": mosaic.loss_of_y,
+        "homozygous-runs": mosaic.homozygous_runs,
+        "homozygosity": mosaic.homozygosity,
+    }
+    if unused := options.keys() - inspect.signature(finders[table]).parameters.keys():
+        raise InputError(f"{table!r} takes no {flag(unused.pop())}.")
+    return _table(finders[table](Study.load(study).data, **options), output)
+
+
+def assoc_(
+    *, output: str, save: str | None = None, report: str | None = None, **options: Any
+) -> str:
+    study = loading.study(options)
+    tested = study.associate(_phenotype(options), **options)
+    if save:
+        tested.save(save)
+        tested = Study.load(save)
+    io.write_table(tested.associations, output)
+    if report:
+        tested.report(report)
+    return repr(tested)
+
+
+def regions(*, study: str, output: str, **options: Any) -> str:
+    tested = Study.load(study)
+    clumping = _taken(options, "p_below", "min_r2")
+    annotations = loading.tables(options, tested.data.species)
+    found = assoc.regions(tested.data, loading.associations(tested), **clumping)
+    if annotations or tested.data.build in segments.BUILDS:
+        found = segments.annotate(found, build=tested.data.build, **annotations)
+    return _table(found, output, "region")
+
+
+def sets(*, output: str, **options: Any) -> str:
+    if ("regions" in options) == ("genes" in options):
+        raise InputError("Give either --regions or --genes.")
+    data = loading.study(options).data
+    options = loading.tables(options, data.species)
+    (intervals,) = _taken(options, "regions", "genes").values()
+    return _table(assoc.sets(data, intervals, _phenotype(options), **options), output, "test")
+
+
+def burden(*, output: str, **options: Any) -> str:
+    calls = Calls.take(options)
+    options = loading.tables(options, calls.species)
+    tested = assoc.burden(calls.known_samples(), calls.table, _phenotype(options), **options)
+    return _table(tested, output, "test")
+
+
+def meta(*, results: list[str], output: str, **options: Any) -> str:
+    pooled = assoc.meta(loading.by_name(results, loading.results), **options)
+    return _table(pooled, output, "test")
+
+
+def report(*, output: str, **options: Any) -> str:
+    study = loading.study(options)
+    study.report(output, **loading.tables(options, study.data.species))
+    return ""
+
+
+_COMMANDS: list[Callable[..., str]] = [
+    *(demo, import_, liftover, call, join, export, merge, filter_, annotate, cnvrs, syndromes),
+    *(family_, mosaics, assoc_, regions, sets, burden, meta, plotting.plot, report),
+]
+BY_NAME = {command.__name__.rstrip("_"): command for command in _COMMANDS}
+
+
+def _taken(options: dict[str, Any], *names: str) -> dict[str, Any]:
+    """Remove and return those of the named options that were given."""
+    return {name: options.pop(name) for name in names if name in options}
+
+
+def _phenotype(testing: dict[str, Any]) -> Any:
+    """Remove and return the phenotype: a name, a list of several, or None."""
+    names = testing.pop("phenotype", None)
+    if not names and testing:
+        raise InputError(f"{flag(next(iter(testing)))} needs --phenotype.")
+    return names[0] if names and len(names) == 1 else names
+
+
+@contextmanager
+def _saving_on_refusal(study: Study, output: str) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        study.save(output)
+        raise InputError(f"{error} The calls are saved in {output}, for 'cnvlib assoc'.") from error
+
+
+def _table(table: pd.DataFrame, path: str, noun: str = "row") -> str:
+    io.write_table(table, path)
+    return counted(len(table), noun)
+
+
+def _write_calls(calls: pd.DataFrame, path: str, data: ArrayData | None = None) -> None:
+    """Write calls in the format that the name ends in."""
+    suffixes = Path(path.lower().removesuffix(".gz")).suffixes
+    writers = {".rawcnv": io.write_rawcnv, ".vcf": io.write_vcf, ".bed": io.write_bed}
+    if path.endswith(".cnv"):
+        io.write_plink_cnv(calls, path.removesuffix(".cnv"), data=data)
+    elif kinds := [suffix for suffix in suffixes if suffix in writers]:
+        writers[kinds[-1]](calls, path, data=data)
+    else:
+        io.write_table(calls, path)
