@@ -74,7 +74,7 @@ cdef double TAIL = 2  # nearer the mean than this many SDs, the normal distribut
 cdef double EXACT_SHARE = 0.9  # of the spread, which the carriers must hold
 cdef double CONSTANT = 1e-8
 cdef double COLLINEAR = 1e-4
-cdef double INDEPENDENT = 0.01  # a ratio this near 1 means that the carriers have no relatives
+cdef double INDEPENDENT = 0.05  # with a ratio this near 1, kinship hardly matters to a column
 
 
 cdef inline void set_interval(Result *result) noexcept nogil:

@@ -24,7 +24,9 @@ _NEAR = 2.0  # within this many SDs, the normal distribution serves
 _MAX_EXACT = 32  # carriers, up to which the scan's test is exact
 _MIN_CELL = 10  # carriers, for an estimate to be nearly normal
 _MIN_STEP = 0.01  # of a score's SD: with smaller steps, it is as good as normal
+_NEARLY_POISSON = 0.99  # a Poisson count's kurtosis is its skewness squared
 _MAX_TILT = 20.0
+_TINY = 1e-30
 _HALVINGS = 24
 _SAME = 0.01  # neighbours whose score and variance differ by less have the same carriers
 
@@ -123,14 +125,14 @@ def _pool(
     cohorts: dict[str, pd.DataFrame], max_distance: int, min_carriers: float
 ) -> tuple[pd.DataFrame, dict[str, Any]]:
     """Return one phenotype's table and facts."""
-    stacked = pd.concat(cohorts.values(), ignore_index=True)
+    all_rows = pd.concat(cohorts.values(), ignore_index=True)
     for what, found in (
-        ("kinds of row", stacked.columns.intersection(_NAMES)),
-        ("traits", stacked["trait"].unique()),
+        ("kinds of row", all_rows.columns.intersection(_NAMES)),
+        ("traits", all_rows["trait"].unique()),
     ):
         if len(found) > 1:
             raise InputError(f"The cohorts have different {what}: {some(found)}.")
-    labels, terms, trait = _labels(stacked), list(stacked["term"].unique()), stacked["trait"][0]
+    labels, terms, trait = _labels(all_rows), list(all_rows["term"].unique()), all_rows["trait"][0]
     matched = np.array([_matched(labels, terms, own, max_distance) for own in cohorts.values()])
     own = dict(zip(_NUMBERS, np.moveaxis(matched, 2, 0), strict=True))
     found, extra = _test(own, trait, min_carriers)
@@ -153,12 +155,12 @@ def _pool(
     return table.assign(**extra), facts
 
 
-def _labels(stacked: pd.DataFrame) -> pd.DataFrame:
+def _labels(all_rows: pd.DataFrame) -> pd.DataFrame:
     """Return what the rows are of: every position, in genome order, or every name."""
-    columns = [name for name in (*_NAMES, "chrom", "pos", "start", "end") if name in stacked]
-    if "marker" not in stacked:
-        return stacked[columns].drop_duplicates(_keys(stacked)).reset_index(drop=True)
-    labels = stacked[columns].drop_duplicates(["chrom", "pos"])
+    columns = [name for name in (*_NAMES, "chrom", "pos", "start", "end") if name in all_rows]
+    if "marker" not in all_rows:
+        return all_rows[columns].drop_duplicates(_keys(all_rows)).reset_index(drop=True)
+    labels = all_rows[columns].drop_duplicates(["chrom", "pos"])
     order = sorted(labels["chrom"].unique(), key=genome.chromosome_key)
     labels = labels.assign(chrom=pd.Categorical(labels["chrom"], order))
     return labels.sort_values(["chrom", "pos"], ignore_index=True)
@@ -196,7 +198,7 @@ def _likeness(own: dict[str, Doubles], n_terms: int) -> Doubles:
     same = np.abs(variance - before) < _SAME * variance
     same &= np.abs(score - score_before) < _SAME * np.sqrt(variance)
     whole = np.sqrt(np.nansum(variance, 0) * np.nansum(before, 0))
-    return np.where(same, variance, 0).sum(0) / np.maximum(whole, rows.MIN_P)
+    return np.where(same, variance, 0).sum(0) / np.maximum(whole, _TINY)
 
 
 @dataclass(frozen=True)
@@ -215,7 +217,7 @@ class _Scores:
 
     @classmethod
     def of(cls, variance: Doubles, skewness: Doubles, kurtosis: Doubles) -> Self:
-        binomial = kurtosis < 0.99 * skewness**2  # at the limit of many trials the two agree
+        binomial = kurtosis < _NEARLY_POISSON * skewness**2
         squared = np.where(
             binomial, 3 * skewness**2 - 2 * kurtosis, np.maximum(kurtosis, skewness**2)
         )
@@ -254,11 +256,11 @@ class _Scores:
 
     def solve(self, score: Doubles, firth: bool = False) -> Doubles:
         """Return the saddlepoint, which is also the effect's estimate; `firth` adds his penalty."""
-        t, width = np.zeros(len(score)), _MAX_TILT / np.maximum(self.step.max(0), rows.MIN_P**0.25)
+        t, width = np.zeros(len(score)), _MAX_TILT / np.maximum(self.step.max(0), _TINY)
         for _ in range(_HALVINGS):
             _, first, second, third = self.cumulants(t)
             width = width / 2
-            t += width * np.sign(score - first + firth * third / np.maximum(2 * second, rows.MIN_P))
+            t += width * np.sign(score - first + firth * third / np.maximum(2 * second, _TINY))
         return t
 
     def tail(self, score: Doubles, lattice: Doubles) -> Doubles:
@@ -288,7 +290,7 @@ def _test(own: dict[str, Doubles], trait: str, min_carriers: float) -> tuple[Row
         counted = trait != "quantitative" or "_carriers" not in name
         found[name] = np.nansum(own[name], 0) if counted else np.nan
     total = np.where(present.any(0), variance.sum(0), np.nan)
-    found["score"], found["variance"] = score.sum(0) + 0 * total, total
+    found["score"], found["variance"] = np.where(present.any(0), score.sum(0), np.nan), total
     found["skewness"] = (skewness * variance**1.5).sum(0) / total**1.5
     found["kurtosis"] = (kurtosis * variance**2).sum(0) / total**2
     here = np.flatnonzero(present.any(0) & (found["carriers"] >= min_carriers))
@@ -328,7 +330,7 @@ def _fill(tested: Rows, scores: _Scores, own: Doubles, variances: Doubles, trait
     tested["p"], tested["reason"] = 2 * ndtr(-z), -1
     tested["test"], tested["estimate"] = rows.TESTS.index("score"), rows.ESTIMATES.index("one step")
     beta, se = score / variance, 1 / np.sqrt(variance)
-    q = (own**2 / np.maximum(variances, rows.MIN_P)).sum(0) - z**2
+    q = (own**2 / np.maximum(variances, _TINY)).sum(0) - z**2
     few, far = tested["carriers"] <= _MAX_EXACT, z > _NEAR
     if trait != "quantitative":
         chosen = few | far

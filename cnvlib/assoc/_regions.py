@@ -23,7 +23,7 @@ _SUGGESTIVE = 1e-4
 _TAG_DISTANCE = 500_000  # bases
 _TAG_CELLS = 1 << 22
 _WINDOW = 32
-_LONGEST_GAP = 2  # markers
+_MAX_GAP = 2  # markers
 _FROM_LEAD = ["beta", "se", "ci_low", "ci_high", "p", "p_bonferroni", "q", "test"]
 _FROM_LEAD += ["carriers", "case_carriers", "control_carriers"]
 _IF_PRESENT = ["n", "n_cases", "frequency"]  # not in the tables of early studies
@@ -114,12 +114,11 @@ class _Column:
     def of(cls, data: ArrayData, name: str, facts: dict[str, Any]) -> "_Column":
         name = "any" if name == JOINT else name
         terms = resolve(data, [name])
-        status = facts.get("event") or facts["phenotype"]
         outcome, binary = np.ones(data.n_samples), False
-        if status in data:  # it is not if the scan was given its values
-            trait = "binary" if facts.get("event") else facts["trait"]
-            role = "event" if facts.get("event") else "phenotype"
-            outcome, binary = variables.phenotype(data, status, trait, role)
+        phenotype, event = facts["phenotype"], facts.get("event")
+        if phenotype in data and (event or phenotype) in data:  # not if the scan was given values
+            (own,) = variables.outcomes(data, [phenotype], facts["trait"], event)
+            outcome, binary = own.values, own.has_cases
         tested = not_left_out(data.ds.indexes["sample"], facts) & ~np.isnan(outcome)
         controls = tested & (outcome == 0) if binary else tested
         flags = [f"confounded with {what}" for what in facts.get("confounded_with", [])]
@@ -177,7 +176,7 @@ def _last_alike(
         for step, is_alike in enumerate((r > 0) & (r**2 >= min_r2 - 1e-9), start):
             if is_alike:
                 reached = step
-            elif step - reached > _LONGEST_GAP:
+            elif step - reached > _MAX_GAP:
                 return path[reached]
     return path[reached]
 
@@ -196,7 +195,8 @@ def _best_tag(
     data: ArrayData, tested: Mask, lead: Doubles, chrom: str, first: int, last: int
 ) -> dict[str, Any]:
     """Return the SNP near a CNV that goes best with it. Inside, the CNV distorts genotypes."""
-    names, best = data.values("sample")[tested], {"tag_snp": None, "tag_r2": np.nan}
+    names = data.values("sample")[tested]
+    best: dict[str, Any] = {"tag_snp": None, "tag_r2": np.nan}
     if isinstance(data.whole, ArrayData) and data.whole.n_markers > data.n_markers:
         data = data.whole
     if "baf" not in data:

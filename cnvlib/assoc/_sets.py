@@ -191,10 +191,11 @@ def _values(
         return found
     for tile in blocks.by_markers(everyone, compact(needed)):
         values, markers = term.read(source, tile, ploidy), positions(tile.markers)
-        for out, (own, _, _) in zip(found.T, members, strict=True):
-            if len(own) and own[0] <= markers[-1] and own[-1] >= markers[0]:
-                here = markers.searchsorted(own[(own >= markers[0]) & (own <= markers[-1])])
-                np.fmax(out, np.fmax.reduce(values[:, compact(here)], 1, initial=np.nan), out=out)
+        for out, (wanted, _, _) in zip(found.T, members, strict=True):
+            if len(wanted) and wanted[0] <= markers[-1] and wanted[-1] >= markers[0]:
+                inside = wanted[(wanted >= markers[0]) & (wanted <= markers[-1])]
+                here = compact(markers.searchsorted(inside))
+                np.fmax(out, np.fmax.reduce(values[:, here], 1, initial=np.nan), out=out)
     return found
 
 

@@ -11,10 +11,11 @@ from cnvlib.assoc import variables
 from cnvlib.assoc._fisher import as_unlikely
 
 _UNLIKELY = 0.01
-_UNLIKELY_Z = 3.09
+_UNLIKELY_Z = 3.09  # a one-sided p of 0.001
 _NOISY_RANK = 0.7
 _SEPARATED = 0.7
 _DISEQUILIBRIUM = 1e-4
+_COMMON = 0.01  # of samples
 
 
 def of_carriers(data: ArrayData, tested: Mask, values: Doubles) -> list[str]:
@@ -68,7 +69,7 @@ def out_of_equilibrium(data: ArrayData, marker: int, controls: Mask) -> bool:
         return False
     none, one, two, three, four = np.round(counts).astype(int)
     # Where both occur, two copies may be one of each, and the proportions need not hold.
-    both = min(none + one, three + four) > 0.01 * counts.sum()
+    both = min(none + one, three + four) > _COMMON * counts.sum()
     p = min(hardy_weinberg(none, one, two), hardy_weinberg(four, three, two))
     return not both and p < _DISEQUILIBRIUM
 

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from cnvlib._core.data import ArrayData
 from cnvlib._core.tiles import Doubles, Floats
-from cnvlib.assoc import confounders, design, rows, statistics, variables
+from cnvlib.assoc import confounders, design, nulls, rows, statistics, variables
 from cnvlib.assoc.confounders import Confounders
 from cnvlib.assoc.nulls.mixed import Mixed
 from cnvlib.assoc.rows import Rows
@@ -61,11 +61,10 @@ class Options:
     def __post_init__(self) -> None:
         if self.test not in ("score", "gwcnv"):
             raise InputError(f"Unknown test {self.test!r}; choose 'score' or 'gwcnv'.")
-        if self.trait not in (None, "binary", "quantitative"):
-            raise InputError(
-                f"Unknown trait {self.trait!r}; choose 'binary' or 'quantitative'. For a time to "
-                "event, pass event=."
-            )
+        if self.trait not in (None, *nulls.BY_TRAIT):
+            raise InputError(f"Unknown trait {self.trait!r}; choose from {some(nulls.BY_TRAIT)}.")
+        if self.trait == "survival" and self.event is None:
+            raise InputError("A time to event needs event=, which tells who had it.")
         if not isinstance(self.permutations, int | np.integer):
             raise InputError(f"permutations must be a whole number, not {self.permutations!r}.")
         for name in ("min_carriers", "firth_below", "permutations"):

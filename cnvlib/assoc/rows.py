@@ -32,7 +32,6 @@ ESTIMATES = (
     "least squares",
     "inverse variance",
 )
-TRAITS = tuple(nulls.BY_TRAIT)
 REASONS = (
     "too few carriers",
     "explained by covariates",
@@ -138,7 +137,7 @@ def with_facts(
     def for_each_row(values: list[str | None], kinds: Sequence[str] | None = None) -> Any:
         return pd.Categorical(pd.array(values, dtype=str), kinds).repeat(list(map(len, tables)))
 
-    frame["trait"] = for_each_row([own["trait"] for own in facts], TRAITS)
+    frame["trait"] = for_each_row([own["trait"] for own in facts], list(nulls.BY_TRAIT))
     frame["confounded_with"] = for_each_row(
         [", ".join(own["confounded_with"]) or None for own in facts]
     )
@@ -173,7 +172,8 @@ def only(hits: pd.DataFrame, wanted: Mask) -> pd.DataFrame:
 
 def not_left_out(samples: pd.Index, facts: dict[str, Any]) -> Mask:
     """Tell which samples a test kept, if they have the phenotype."""
-    return ~samples.isin([name for own in facts["left_out_samples"].values() for name in own])
+    left_out = facts.get("left_out_samples", {})
+    return ~samples.isin([name for own in left_out.values() for name in own])
 
 
 def _novelty(neighbour: NDArray[np.float32]) -> Doubles:

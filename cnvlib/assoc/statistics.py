@@ -90,7 +90,7 @@ class ColumnTest:
         own["reason"][self._varied(scores)] = table.REASONS.index("explained by covariates")
         tested, scores = own[testable], scores[testable]
         tested["reason"] = -1
-        if not self.model.samples.outcome.has_cases:
+        if self.tail.family in ("normal", "empirical"):
             self._least_squares(tested, scores)
         elif self._is_wald:
             _wald(tested, fits[testable])
@@ -155,7 +155,7 @@ class ColumnTest:
             rows["case_carriers"] = scores["case_carriers"]
             rows["control_carriers"] = np.maximum(scores["carriers"] - scores["case_carriers"], 0)
         factor = model.dispersion * np.where(scores["variance"] > 0, scores["ratio"], np.nan)
-        rows["score"] = scores["score"] * self.tail.sd / model.scale + 0 * factor
+        rows["score"] = scores["score"] * self.tail.sd / model.scale
         rows["variance"] = scores["variance"] * factor / model.scale
         rows["skewness"] = scores["skewness"] * np.sqrt(factor) * self.tail.skewness
         rows["kurtosis"] = scores["kurtosis"] * factor * self.tail.kurtosis

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Literal, Self, TypeAlias
+from typing import Literal, Self, TypeAlias, cast
 
 import numpy as np
 import pandas as pd
@@ -41,7 +41,7 @@ class Outcome:
 
     @property
     def has_cases(self) -> bool:
-        return self.trait != "quantitative"
+        return self.trait in ("binary", "survival")
 
     @property
     def cases(self) -> Doubles:
@@ -63,7 +63,7 @@ def attached(data: ArrayData, given: Named | None, role: str) -> tuple[ArrayData
     if isinstance(given, pd.Series):
         given = given.to_frame(given.name or role)
     if not isinstance(given, pd.DataFrame):
-        return data, listed(given, f"{role}s")
+        return data, listed(cast(Sequence[str], given), f"{role}s")
     table = given.set_index("sample") if "sample" in given else given
     table = table.set_axis(table.index.astype(str))
     if not table.index.isin(data.ds.indexes["sample"]).any():
@@ -93,13 +93,13 @@ def outcomes(
     found = []
     for k, name in enumerate(names):
         if not events:
-            values, binary = phenotype(data, name, trait)
-            found.append(
-                Outcome(name, "binary" if binary else "quantitative", values, never, -never)
-            )
+            is_number = trait not in (None, "binary")
+            values, binary = phenotype(data, name, "quantitative" if is_number else trait)
+            kind = trait or ("binary" if binary else "quantitative")
+            found.append(Outcome(name, kind, values, never, -never))
             continue
         own = events[k % len(events)]
-        status, binary = phenotype(data, own, "binary" if trait == "binary" else None, "event")
+        status, binary = phenotype(data, own, "binary" if trait else None, "event")
         if not binary:
             raise InputError(f"The event {own!r} must be 1 where it occurred, and 0 if censored.")
         start = _times(data, entries[k % len(entries)], "entry") if entries else never

@@ -11,9 +11,10 @@ from cnvlib.io.tables import write_table
 
 # Both formats want alleles. The CNV's is an insertion or a deletion against the reference's.
 _METAL_ALLELES = {"loss": ("D", "I"), "gain": ("I", "D")}
+_MIN_Z = 0.1  # nearer 0, an effect over its z is no standard error
 _SSF_CHROMOSOMES = {"X": "23", "Y": "24", "MT": "25"}
 _SSF_ALLELES = {"loss": "<DEL>", "gain": "<DUP>"}
-_SSF_EFFECTS = {"binary": "odds_ratio", "survival": "hazard_ratio", "quantitative": "beta"}
+_SSF_EFFECTS = {"binary": "odds_ratio", "survival": "hazard_ratio"}
 
 
 def write_metal(hits: pd.DataFrame, path: FilePath, *, term: str | None = None) -> None:
@@ -36,9 +37,9 @@ def write_metal(hits: pd.DataFrame, path: FilePath, *, term: str | None = None) 
     sign = np.sign(hits["score"]).replace(0, 1)
     z, n, cases = -ndtri(hits["p"] / 2), hits["n"].astype(float), hits["n_cases"].astype(float)
     # Firth's penalty can take an effect near 0 to the other side of it.
-    agrees = (z > 0.1) & (hits["beta"] * sign > 0)
+    agrees = (z > _MIN_Z) & (hits["beta"] * sign > 0)
     effect = hits["beta"].where(agrees, sign * z * hits["se"])
-    weights = {"binary": 4 * cases * (1 - cases / n), "survival": cases, "quantitative": n}
+    weights = {"binary": 4 * cases * (1 - cases / n), "survival": cases}
     alleles = [_METAL_ALLELES.get(name, _METAL_ALLELES["gain"]) for name in hits["term"]]
     table = pd.DataFrame(alleles, hits.index, ["ALLELE1", "ALLELE2"])
     table.insert(0, "MARKER", _names(hits))
@@ -47,7 +48,7 @@ def write_metal(hits: pd.DataFrame, path: FilePath, *, term: str | None = None) 
         "EFFECT": effect,
         "STDERR": (effect.abs() / z).where(agrees, hits["se"]),
         "PVALUE": hits["p"],
-        "WEIGHT": weights[hits.attrs["trait"]],
+        "WEIGHT": weights.get(hits.attrs["trait"], n),
         "N": hits["n"],
     }
     write_table(table.assign(**columns).drop_duplicates("MARKER"), path)
@@ -71,7 +72,7 @@ def write_gwas_ssf(hits: pd.DataFrame, path: FilePath, *, term: str | None = Non
         The only term to write; by default, all.
     """
     hits = _tested(hits, term)
-    effect, chrom = _SSF_EFFECTS[hits.attrs["trait"]], hits["chrom"]
+    effect, chrom = _SSF_EFFECTS.get(hits.attrs["trait"], "beta"), hits["chrom"]
     if len(shared := set(chrom) & {_SSF_CHROMOSOMES.get(name) for name in set(chrom)}):
         raise InputError(
             f"GWAS-SSF numbers X, Y and MT from 23, but this genome has a chromosome "

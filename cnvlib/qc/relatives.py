@@ -286,7 +286,8 @@ def _with_neighbours(
         byte = np.zeros(n, np.uint8)
         for snp in eight:
             byte += byte + carriers[snp].view(np.uint8)
-        keys = keys << 8 | byte
+        keys <<= 8
+        keys |= byte
     keys = np.sort(keys << _INDEX_BITS | np.arange(n, dtype=np.uint64))
     order = (keys & (1 << _INDEX_BITS) - 1).astype(np.int32)
     distant, close = screens

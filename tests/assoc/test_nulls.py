@@ -7,6 +7,7 @@ import subprocess
 import numpy as np
 import pandas as pd
 import pytest
+import statsmodels.api as sm
 import support
 from assoc_support import soft_carriers, study
 from numpy.testing import assert_allclose
@@ -17,7 +18,8 @@ from statsmodels.duration.hazard_regression import PHReg
 from benchmarks import bench_mixed, designs
 from benchmarks.designs import Pedigree, rare_carriers, scan_draws
 from cnvlib import InputError, assoc, qc
-from cnvlib.assoc.nulls import mixed
+from cnvlib.assoc import nulls
+from cnvlib.assoc.nulls import base, mixed
 
 
 @pytest.fixture
@@ -224,3 +226,31 @@ def test_a_herd_agrees_with_gemma(tmp_path):
     tested = ours["p"].notna().to_numpy()
     assert np.abs((ours["beta"].to_numpy() - theirs["beta"]) / theirs["se"])[tested].max() < 0.3
     assert np.corrcoef(np.log(ours["p"][tested]), np.log(theirs["p_wald"][tested]))[0, 1] > 0.995
+
+
+class Poisson(base.Regression):
+    name = "poisson"
+    tail = base.Tail("poisson")
+
+    @classmethod
+    def fit(cls, samples, offset):
+        design = np.column_stack(
+            [np.eye(len(samples.strata.sizes))[samples.strata.labels], samples.matrix]
+        )
+        mean = sm.GLM(samples.outcome.values, design, sm.families.Poisson(), offset).fit().mu
+        return cls(samples, np.log(mean), mean, mean)
+
+    @staticmethod
+    def informative(sizes, low, high):
+        return high > 0
+
+
+def test_a_new_null_model_is_a_class_and_one_entry(rng, monkeypatch):
+    monkeypatch.setitem(nulls.BY_TRAIT, "count", Poisson)
+    x, age = soft_carriers(rng, 500, [0.2]), rng.normal(size=500)
+    visits = rng.poisson(np.exp(age / 2 + x[:, 0] / 3))
+    data = study(x, visits=visits, age=age)
+    row = assoc.scan(data, "visits", covariates="age", trait="count", terms="loss").iloc[0]
+    fit = sm.Poisson(visits, np.column_stack([np.ones(500), age, x])).fit(disp=False)
+    assert row["trait"] == "count"
+    assert_allclose([row["beta"], np.log(row["p"])], [fit.params[2], np.log(fit.pvalues[2])], 0.06)

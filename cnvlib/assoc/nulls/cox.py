@@ -92,7 +92,7 @@ class Cox(Regression):
         relative, _, total = self.risk.hazards(self.log_hazard)
         means = self.risk.sums(self.samples.matrix * relative[:, None]) / total[:, None]
         _, information = self.risk.moments(self.log_hazard, self.samples.matrix)
-        return relative[:, None], total[:, None], means, np.linalg.pinv(information)
+        return relative[:, None], total[:, None], means, np.linalg.pinv(information).astype(float)
 
     def variances(self, columns: Floats) -> Doubles:
         relative, total, covariate_means, inverse = self._covariate_terms

@@ -46,4 +46,4 @@ class Linear(Regression):
         _, bins, counts = np.unique(edges.searchsorted(z), return_inverse=True, return_counts=True)
         values, chances = np.bincount(bins, z) / counts, counts / len(z)
         atoms = floats([values / np.sqrt(chances @ values**2), chances])
-        return Tail("empirical", sd, skewness, kurtosis, atoms)
+        return Tail("empirical", sd, float(skewness), float(kurtosis), atoms)

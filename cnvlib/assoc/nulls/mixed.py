@@ -37,7 +37,7 @@ class _Projection:
     @classmethod
     def of(cls, precision: Matrix, design: sparse.csr_array) -> Self:
         fixed = (design.T @ precision).T
-        return cls(precision, fixed, np.linalg.inv(_dense(design.T @ fixed)))
+        return cls(precision, fixed, np.linalg.inv(_dense(design.T @ fixed)).astype(float))
 
     def times(self, values: Doubles) -> Doubles:
         return self.precision @ values - self.fixed @ (self.inverse @ (self.fixed.T @ values))
