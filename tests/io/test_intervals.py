@@ -221,3 +221,10 @@ def test_a_list_as_people_type_it(save):
 def test_a_score_that_is_no_number_is_refused(save):
     with pytest.raises(InputError, match="call 2: expected a number as its confidence"):
         io.read_calls(save("sample,chr,start,end,cn,conf\na,1,5,9,1,3\nb,1,5,9,1,#DIV/0!\n"))
+
+
+def test_cattle_and_ipattern_files(shared):
+    cattle = io.read_calls(shared / "faults/cattle_calls.bed")
+    assert rows(cattle, ["chrom", "kind"]) == [["23", "loss"], ["24", "loss"]]
+    with pytest.raises(InputError, match="Add a header"):
+        io.read_calls(shared / "faults/headerless_calls.txt")

@@ -214,41 +214,41 @@ def _lift_intervals(
     table: pd.DataFrame, lifter: _Lifter
 ) -> tuple[Integers, Integers, Integers, Mask]:
     """Return the track, start and end of each interval's largest piece, and whether it is split."""
-    chrom, start = table["chrom"].to_numpy(str), table["start"].to_numpy()[:, None]
-    length = table["end"].to_numpy()[:, None] - start
-    points = start + (length - 1) * np.arange(N_POINTS) // (N_POINTS - 1)
-    landed, rows = lifter.places(chrom, points), np.arange(len(table))
+    chrom, start = table["chrom"].to_numpy(str), table["start"].to_numpy()
+    length, rows = table["end"].to_numpy() - start, np.arange(len(table))
+    points = start[:, None] + (length[:, None] - 1) * np.arange(N_POINTS) // (N_POINTS - 1)
+    landed = lifter.places(chrom, points)
 
-    def shifts(source: Integers, places: _Places) -> Integers:
-        return places.pos - lifter.signs(places.track) * source
+    def in_piece(source: Integers, places: _Places, anchor: Integers, rows: Integers) -> Mask:
+        """A piece is the bases on its anchor's track that moved by about as much as the anchor."""
+        track, sign = landed.track[rows, anchor], lifter.signs(landed.track[rows, anchor])
+        expected = landed.pos[rows, anchor] + sign * (source.T - points[rows, anchor])
+        near = np.abs(places.pos.T - expected) <= length[rows] / 2
+        return (near & (track == places.track.T) & (track != _UNMAPPED)).T
 
-    # A piece is the bases on one track that moved by about as much as one of them, its anchor.
-    shift = shifts(points, landed)
-    together = (landed.track[:, :, None] == landed.track[:, None]) & (landed.track >= 0)[:, None]
-    together &= np.abs(shift[:, :, None] - shift[:, None]) <= length[:, None] / 2
-    anchor = together.sum(2).argmax(1)
-    in_piece, track, anchor_shift = (
-        together[rows, anchor],
-        landed.track[rows, anchor],
-        shift[rows, anchor],
-    )
-    ends = []
-    for step in (-1, 1):
-        edge = in_piece.argmax(1) if step < 0 else N_POINTS - 1 - in_piece[:, ::-1].argmax(1)
+    anchor = np.zeros(len(table), np.intp)
+    broken = np.flatnonzero(~in_piece(points, landed, anchor, rows).all(1))
+    pieces = _Places(landed.track[broken], landed.pos[broken])
+    sizes = [
+        in_piece(points[broken], pieces, anchor[broken] + k, broken).sum(1) for k in range(N_POINTS)
+    ]
+    anchor[broken] = np.argmax(sizes, axis=0)
+    inside, ends = in_piece(points, landed, anchor, rows), []
+    for edge, step in ((inside.argmax(1), -1), (N_POINTS - 1 - inside[:, ::-1].argmax(1), 1)):
         inner, outer = points[rows, edge], points[rows, (edge + step).clip(0, N_POINTS - 1)]
         # Bisect to the piece's last base, between its last point and the next.
-        while len(open_rows := np.flatnonzero((np.abs(outer - inner) > 1) & (track >= 0))):
-            middle = (inner + outer)[open_rows] // 2
-            probe = lifter.places(chrom[open_rows], middle)
-            near = (
-                np.abs(shifts(middle, probe) - anchor_shift[open_rows]) <= length[open_rows, 0] / 2
-            )
-            inside = near & (probe.track == track[open_rows])
-            inner[open_rows[inside]], outer[open_rows[~inside]] = middle[inside], middle[~inside]
+        while len(left := np.flatnonzero(np.abs(outer - inner) > 1)):
+            middle = (inner[left] + outer[left]) // 2
+            found = in_piece(middle, lifter.places(chrom[left], middle), anchor[left], left)
+            inner[left[found]], outer[left[~found]] = middle[found], middle[~found]
         ends.append(lifter.places(chrom, inner).pos)
     first, stop = np.minimum(*ends), np.maximum(*ends) + 1
-    elsewhere = (landed.track >= 0) & (
-        ~in_piece | (landed.pos < first[:, None]) | (landed.pos >= stop[:, None])
+    within = inside & (landed.pos >= first[:, None]) & (landed.pos < stop[:, None])
+    elsewhere = ((landed.track != _UNMAPPED) & ~within).any(1)
+    resized = np.abs((stop - first) / length - 1) > 1 - MIN_MATCH
+    return (
+        landed.track[rows, anchor],
+        first,
+        stop,
+        elsewhere | resized | (inside.mean(1) < MIN_MATCH),
     )
-    resized = np.abs((stop - first) / length[:, 0] - 1) > 1 - MIN_MATCH
-    return track, first, stop, elsewhere.any(1) | resized | (in_piece.mean(1) < MIN_MATCH)
