@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 from support import by_tile_only, process_pool
 
-from cnvlib import InputError, hmm, segments, simulate
+from cnvlib import InputError, analyze, hmm, segments, simulate
 from cnvlib.segments import evidence
 
 
@@ -37,8 +37,8 @@ def test_genotype_finds_carriers_that_have_no_call(study):
     assert (by_signal != truth).sum() <= 2 < (by_calls != truth).sum()
 
 
-def test_genotype_follows_ploidy_and_is_missing_without_signal(study):
-    data = study[0]
+def test_genotype_follows_ploidy_and_is_missing_without_signal():
+    data = analyze(simulate.cohort(30, 3000, rng=1, rare_rate=0, n_common=0).data).data
     regions = pd.DataFrame({"chrom": ["X", "Y", "9"], "start": 0, "end": 4_000_000})
     x, y, empty = segments.genotype(data, regions)["copy_number"].to_numpy(float).reshape(3, -1)
     male = data.values("sex") == "male"
