@@ -24,7 +24,7 @@ def from_haplotypes(haplotypes: np.ndarray, markers: pd.DataFrame, seed: int = 0
     ).assign(phase=first - second)
 
 
-def population(n_samples: int, n_snps: int, seed: int = 1, rates=1e-8) -> ArrayData:
+def population(n_samples: int, n_snps: int, seed: int = 1) -> ArrayData:
     """Return common SNPs on one chromosome, in a population of 10,000, with the true `phase`."""
     import msprime
 
@@ -33,7 +33,7 @@ def population(n_samples: int, n_snps: int, seed: int = 1, rates=1e-8) -> ArrayD
         n_samples,
         population_size=10_000,
         sequence_length=n_snps * SPACING,
-        recombination_rate=rates,
+        recombination_rate=1e-8,
         random_seed=seed,
     )
     model = msprime.BinaryMutationModel()

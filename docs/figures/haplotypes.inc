@@ -21,22 +21,22 @@ overlap.
      - Measured
      - Target
    * - Switch errors in the population
-     - 0.0989 %
+     - 0.111 %
      - ≤ 2
    * - With damaged genotypes
-     - 0.433 %
+     - 0.446 %
      - ≤ 2
    * - In 100 people alone
-     - 2.53 %
+     - 2.54 %
      -
    * - Switch errors in real parents
-     - 11.7 %
+     - 11.6 %
      -
    * - The same, by Beagle
-     - 9.81 %
+     - 9.31 %
      -
    * - Events in 4% of cells found
-     - 0.955
+     - 0.945
      - ≥ 0.9
    * - The same, without phase
      - 0

@@ -99,7 +99,7 @@ def test_sex_chromosomes_follow_ploidy():
     calls = pd.DataFrame(rows, columns=["sample", "chrom", "start", "copy_number"])
     calls["end"] = calls["start"] + np.where(calls["chrom"] == "X", 150_000, 30_000)
     data = hmm.probabilities(
-        simulate.plant(data, calls, loss_shift=-0.6, rng=1), hmm.PennCNVModel()
+        simulate.plant(data, calls, loss_shift=-0.6, rng=1), hmm.PennCNVModel(call_y=True)
     )
     pedigree = pd.DataFrame({"sample": [son, daughter], "father": father, "mother": mother})
     found = family.inheritance(data, calls, pedigree)
