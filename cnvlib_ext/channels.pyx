@@ -5,8 +5,8 @@ from libc.stdint cimport int32_t, uint8_t, uint16_t
 from libc.stdlib cimport free, malloc
 
 from cnvlib_ext.simd cimport (
-    LANES, both, choose, less, load, mask, present, splat, store, vclip, vec, vlog, vmax, vmin,
-    where,
+    LANES, both, choose, less, load, mask, present, splat, store, vabs, vclip, vec, vlog, vmax,
+    vmin, where,
 )
 
 # The constants of the sweep and of the line are the vendor's.
@@ -338,7 +338,7 @@ def ratios(
             ratio = (a + b) / expected
             store(&lrr[j], choose(
                 both(less(splat(0), ratio), less(ratio, splat(INFINITY))),
-                vlog(ratio) * splat(LOG2_E),
+                vlog(vabs(ratio)) * splat(LOG2_E),
                 splat(NAN),
             ), n - j)
             share = splat(0.5) + choose(lower, splat(-0.5), splat(0.5)) * share

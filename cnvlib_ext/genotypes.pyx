@@ -230,7 +230,7 @@ def fit_levels(
                     residual = y = where(present(y), y)
                     for g in range(TERMS):
                         residual -= x[g] * terms[g]
-                    weight *= splat(T_DF + 1) * spread / (splat(T_DF) * spread + residual * residual)
+                    weight *= splat(T_DF + 1) / (splat(T_DF) + residual * residual / spread)
                     squares += weight * residual * residual
                     for g in range(TERMS):
                         right[g] += weight * x[g] * y

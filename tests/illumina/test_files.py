@@ -109,9 +109,9 @@ def mutants(content, count):
         yield bytes(mutant)
 
 
-@pytest.mark.parametrize("name", FILES)
+@pytest.mark.parametrize("name", [*FILES, "chip.csv"])
 def test_a_damaged_file_is_read_or_refused_in_little_memory(tmp_path, name):
-    (read, content), refused = FILES[name], 0
+    (read, content), refused = FILES.get(name, (io.read_manifest, SMALL.csv())), 0
     read(written(tmp_path / name, content))
     tracemalloc.start()
     for number, mutant in enumerate(mutants(content, 150)):

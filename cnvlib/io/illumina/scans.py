@@ -186,7 +186,7 @@ def _by_array(scans: list[_Scan]) -> list[dict[str, _Scan]]:
     places = {(scan.path.parent, scan.name): scan.place for scan in scans if scan.place}
     for scan in scans:
         named = scan.path.parent, scan.name
-        array = arrays[scan.place or places.get(named, named)]
+        array = arrays[scan.place or places.get(named) or named]
         if (other := array.setdefault(scan.colour, scan)) is not scan:
             raise InputError(
                 f"{other.path} and {scan.path} are the same {scan.colour or 'GTC'} file of the "
