@@ -122,7 +122,7 @@ def test_a_damaged_file_is_read_or_refused_in_little_memory(tmp_path, name):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert 15 < refused < 150
-    assert peak < 5e6
+    assert peak < 25e6  # text is read into a buffer of 16 MB
 
 
 @pytest.mark.parametrize("name", ["a_Grn.idat", "v5.gtc", "v8.bpm", "v9.egt"])

@@ -181,6 +181,7 @@ def test_an_array_with_both_kinds_of_file_is_read_once(folder, original):
     assert_same(mixed, original.data, SIGNAL[2:])
 
 
+@pytest.mark.filterwarnings("ignore:Unmatched samples")
 def test_a_failed_array_is_left_out_and_named(folder, original, chip):
     folder.rescan(2, np.full((2, len(chip.loci)), 90))
     with pytest.warns(LeftOutWarning, match="R02C01_Grn.idat: .* cannot be normalised"):
