@@ -145,7 +145,7 @@ def validate(ds: xr.Dataset, names: Iterable[Hashable] | None = None) -> None:
 
 def with_attributes(ds: xr.Dataset, attributes: Mapping[str, Any]) -> xr.Dataset:
     """Return `ds` with attributes that netCDF can hold: none is None, a list or a dict."""
-    ds = ds.copy()
+    ds = ds.drop_vars([])  # unlike copy, it leaves each variable as it is
     ds.attrs = {
         name: json.dumps(value, default=as_json)
         if name in NESTED_ATTRIBUTES and not isinstance(value, str)

@@ -9,6 +9,7 @@ import xarray as xr
 from numpy.typing import NDArray
 
 from cnvlib import genome, schema
+from cnvlib._core.tiles import with_variables
 from cnvlib.errors import InputError, some
 
 Axes = Mapping[Any, pd.Index]  # the names along each dimension, as in `xarray.Dataset.indexes`
@@ -26,7 +27,7 @@ def assigned(ds: xr.Dataset, variables: Mapping[str, Any]) -> xr.Dataset:
             sides = " x ".join(map(str, variable.dims))
             raise InputError(f"{name!r} has shape {variable.shape}; expected {sides}, {expected}.")
         new[name] = variable
-    return ds.assign(new) if new else ds
+    return with_variables(ds, new)
 
 
 def _dims(ds: xr.Dataset, name: str, values: Any) -> tuple[Hashable, ...]:

@@ -171,6 +171,16 @@ def backing(variable: xr.Variable) -> Any:
     return variable._data
 
 
+def with_variables(ds: xr.Dataset, variables: Mapping[str, xr.Variable]) -> xr.Dataset:
+    """Return ``ds.assign(variables)``, for variables of the right shapes.
+
+    That copies and aligns all the others, and so takes several times as long.
+    """
+    if any(name in ds.dims or name in variable.dims for name, variable in variables.items()):
+        return ds.assign(variables)  # it builds an index
+    return ds._replace_with_new_dims({**ds.variables, **variables})
+
+
 def _whole(variable: xr.Variable) -> _Computed | None:
     lazy = backing(variable)
     if not isinstance(lazy, indexing.LazilyIndexedArray) or not isinstance(lazy.array, _Computed):
