@@ -29,6 +29,9 @@ def visit(browser, path):
     page.on("console", lambda message: errors.append(message.text))
     page.on("pageerror", lambda error: errors.append(error.message))
     page.goto(path.as_uri(), wait_until="networkidle")
+    # The network is idle while a large page is still being parsed.
+    page.wait_for_load_state("load")
+    page.evaluate("() => new Promise(requestAnimationFrame)")
     return Visit(page, [url for url in requests if url != path.as_uri()], errors)
 
 

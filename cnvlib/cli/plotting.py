@@ -23,7 +23,7 @@ def plot(*, study: str, kind: str, output: str, **given: Any) -> str:
         raise InputError(f"Unknown plot {kind!r}; choose from {', '.join(PLOTS)}.")
     # A pipe has no suffix.
     format = draw.canvas.format_of(output) if Path(output).suffix else "png"
-    used = set()
+    used: set[str] = set()
 
     def needed(name: str) -> Any:
         if name not in given:

@@ -148,7 +148,7 @@ def forest(
     bounds = beta[:, None] + _Z_95 * se[:, None] * [0, -1, 1]
     bounds[-1, 1:] = row["ci_low"], row["ci_high"]
     is_ratio = row["trait"] != "quantitative"
-    texts = [effects.interval(*own, row["trait"]) or "not tested" for own in bounds]
+    texts = [effects.interval(own, row["trait"]) or "not tested" for own in bounds]
     if is_ratio:
         bounds = np.exp(bounds.clip(-_MAX_LOG_RATIO, _MAX_LOG_RATIO))
 

@@ -145,7 +145,7 @@ def carriers(
     calls = _overlapping(calls[calls["sample"].isin(samples.index)], window.chrom, *core)
     calls = calls.assign(group=groups.codes[samples.index.get_indexer(calls["sample"])])
 
-    heights = [3] if genes is None else [3, 1.2]
+    heights = [3.0] if genes is None else [3, 1.2]
     panels = canvas.panels(axes, len(heights), 1, (8, sum(heights) + 1), heights)[:, 0]
     for ax in panels:
         ax.set_xlim(start / MEGABASE, end / MEGABASE)

@@ -34,7 +34,11 @@ def panel(ax: Axes | None, size: tuple[float, float] = SQUARE) -> Axes:
 
 
 def panels(
-    axes: Any, rows: int, columns: int, size: tuple[float, float], heights: ArrayLike | None = None
+    axes: Any,
+    rows: int,
+    columns: int,
+    size: tuple[float, float],
+    heights: list[float] | None = None,
 ) -> NDArray[Any]:
     """Return `axes` as [row, column], or a new grid with a shared x axis, in the common style."""
     if axes is None:

@@ -1,13 +1,15 @@
 """Effects as a reader wants them, in a plot or a table."""
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 NAMES = {"binary": "Odds ratio", "survival": "Hazard ratio", "quantitative": "Effect"}
 MAX_RATIO = 1000  # with a carrier or two, an interval is all but boundless
 
 
-def interval(beta: float, low: float, high: float, trait: str) -> str | None:
-    """Return "2.5 (1.2 to 5.1)", or None without an estimate."""
+def interval(estimate: ArrayLike, trait: str) -> str | None:
+    """Return a beta and its bounds as "2.5 (1.2 to 5.1)", or None if one is missing."""
+    beta, low, high = np.asarray(estimate, float)
     if np.isnan([beta, low, high]).any():
         return None
     written = number if trait == "quantitative" else _ratio

@@ -70,8 +70,8 @@ class Scan:
     def table(self, rows: pd.DataFrame, caption: str, names: list[str]) -> Part:
         """Return tests' results, with carriers by class and each effect with its interval."""
         trait = self.facts["trait"]
-        estimates = rows[["beta", "ci_low", "ci_high"]].to_numpy(float).tolist()
-        rows = rows.assign(effect=[effects.interval(*row, trait=trait) for row in estimates])
+        estimates = rows[["beta", "ci_low", "ci_high"]].to_numpy(float)
+        rows = rows.assign(effect=[effects.interval(row, trait) for row in estimates])
         known: dict[str, Column] = {"effect": (f"{effects.NAMES[trait]} (95% CI)", "")}
         if trait in _CLASSES:
             rows = rows.drop(columns="carriers").assign(

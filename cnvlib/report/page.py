@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from itertools import groupby
-from typing import Any
+from typing import Any, TypeAlias
 
 import jinja2
 import matplotlib.style
@@ -20,7 +20,7 @@ from cnvlib.report import methods, person, quality
 from cnvlib.report.results import Results
 from cnvlib.segments.landmarks import on_genome_of
 
-TableOrFile = pd.DataFrame | FilePath | None
+TableOrFile: TypeAlias = pd.DataFrame | FilePath | None
 
 _TITLE = "Copy-number report"
 _QC = ["passed", "reason", "sex", "sex_mismatch", "karyotype", "lrr_sd", "x_lrr", "y_lrr"]
@@ -37,10 +37,10 @@ def write(
     mosaics: pd.DataFrame | None = None,
     title: str | None = None,
     sample: str | None = None,
-    pedigree: TableOrFile = None,
-    genes: TableOrFile = None,
-    bands: TableOrFile = None,
-    frequencies: TableOrFile = None,
+    pedigree: TableOrFile: TypeAlias = None,
+    genes: TableOrFile: TypeAlias = None,
+    bands: TableOrFile: TypeAlias = None,
+    frequencies: TableOrFile: TypeAlias = None,
 ) -> None:
     """Write a study's results, or one person's, as one HTML file, whole or not at all.
 

@@ -146,10 +146,10 @@ def test_results_come_with_genes_bands_carriers_and_syndromes(two_chips, cohort_
     text = text_of(two_chips, genes=cohort_files / "genes.bed")
     rows = [re.findall(r">([^<]*)</td>", row) for row in re.findall(r"<tr><td.*</tr>", text)]
     top = cnvlib.assoc.regions(two_chips.data, two_chips.associations).iloc[0]
-    n_cases = two_chips.data.values("case").sum()
+    n_cases = int(two_chips.data.values("case").sum())
     assert rows[0][1:4] == ["1p36.32", "GENE13", "loss"]
     assert rows[0][4].startswith(f"{top['case_carriers']:.0f} of {n_cases} (")
-    assert rows[0][6] == effects.interval(*top[["beta", "ci_low", "ci_high"]], "binary")
+    assert rows[0][6] == effects.interval(top[["beta", "ci_low", "ci_high"]], "binary")
     syndrome = next(row for row in rows if row[0] == "16p11.2 deletion")
     assert syndrome[1].startswith(f"5 of {n_cases} ")
     assert syndrome[2].startswith(f"0 of {100 - n_cases} ")
@@ -183,6 +183,6 @@ def test_quality_is_matched_by_name(study, text_of):
 
 
 def test_numbers_are_written_for_a_reader():
-    assert effects.interval(*np.log([120, 0.0456, 1e9]), "binary") == "120 (0.046 to >1,000)"
-    assert effects.interval(-1234.5, -2000, 0.012345, "quantitative") == "-1230 (-2000 to 0.0123)"
+    assert effects.interval(np.log([120, 0.0456, 1e9]), "binary") == "120 (0.046 to >1,000)"
+    assert effects.interval([-1234.5, -2000, 0.012345], "quantitative") == "-1230 (-2000 to 0.0123)"
     assert columns.p_value(9.99e-9) == "1.0 \N{MULTIPLICATION SIGN} 10⁻⁸"
