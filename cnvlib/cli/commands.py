@@ -139,7 +139,7 @@ def syndromes(*, output: str, **options: Any) -> str:
     loci = _taken(options, "loci")
     if phenotype := _phenotype(options):
         tested = assoc.syndromes(calls.known_samples(), calls.table, phenotype, **loci, **options)
-        return _table(tested, output, "test")
+        return _tests(tested, output)
     return _table(segments.syndromes(calls.table, **loci), output, "syndromic call")
 
 
@@ -204,19 +204,19 @@ def sets(*, output: str, **options: Any) -> str:
     data = loading.study(options).data
     options = loading.tables(options, data.species)
     (intervals,) = _taken(options, "regions", "genes").values()
-    return _table(assoc.sets(data, intervals, _phenotype(options), **options), output, "test")
+    return _tests(assoc.sets(data, intervals, _phenotype(options), **options), output)
 
 
 def burden(*, output: str, **options: Any) -> str:
     calls = Calls.take(options)
     options = loading.tables(options, calls.species)
     tested = assoc.burden(calls.known_samples(), calls.table, _phenotype(options), **options)
-    return _table(tested, output, "test")
+    return _tests(tested, output)
 
 
 def meta(*, results: list[str], output: str, **options: Any) -> str:
     pooled = assoc.meta(loading.by_name(results, loading.results), **options)
-    return _table(pooled, output, "test")
+    return _tests(pooled, output)
 
 
 def report(*, output: str, **options: Any) -> str:
@@ -257,6 +257,11 @@ def _saving_on_refusal(study: Study, output: str) -> Iterator[None]:
 def _table(table: pd.DataFrame, path: str, noun: str = "row") -> str:
     io.write_table(table, path)
     return counted(len(table), noun)
+
+
+def _tests(table: pd.DataFrame, path: str) -> str:
+    account = f"{_table(table, path)}, {table['p'].count():,} tested"
+    return f"{account}; the smallest p is {table['p'].min():.2g}" if table["p"].count() else account
 
 
 def _write_calls(calls: pd.DataFrame, path: str, data: ArrayData | None = None) -> None:

@@ -37,10 +37,10 @@ def write(
     mosaics: pd.DataFrame | None = None,
     title: str | None = None,
     sample: str | None = None,
-    pedigree: TableOrFile: TypeAlias = None,
-    genes: TableOrFile: TypeAlias = None,
-    bands: TableOrFile: TypeAlias = None,
-    frequencies: TableOrFile: TypeAlias = None,
+    pedigree: TableOrFile = None,
+    genes: TableOrFile = None,
+    bands: TableOrFile = None,
+    frequencies: TableOrFile = None,
 ) -> None:
     """Write a study's results, or one person's, as one HTML file, whole or not at all.
 

@@ -28,9 +28,9 @@ cnvrs study -o cnvrs.tsv
 export study associations --format metal --term loss -o metal.txt
 export study calls -o plink.cnv
 filter plink.cnv --samples everyone.csv --max-frequency 0.05 -o foreign.tsv
-family family check --pedigree trio.csv -o check.tsv
-family family tdt -o tdt.tsv
-mosaics family -o mosaics.tsv
+family kin check --pedigree trio.csv -o check.tsv
+family kin tdt -o tdt.tsv
+mosaics kin -o mosaics.tsv
 burden study --phenotype case --genes genes.bed --gene-sets sets.csv -o gene_sets.tsv
 plot study carriers --region chr16:29M-31M --by case --genes genes.bed -o carriers.png
 plot study ancestry --by chip -o ancestry.png
