@@ -25,6 +25,8 @@ MIN_PREDICTABILITY = 0.2
 _AB, _BB = 1, 3  # the kernel's codes, in which each bit is a haplotype's allele
 _JOINT_SNPS = OVERLAP_SNPS // 2  # on each side of a window's end, where two windows are compared
 _CELL_BYTES = 3
+# In simulations with hotspots, more weight on the map, or on its longest steps, added errors.
+_MAP_WEIGHT, _MAX_MAP_STEP = 0.25, 2  # the step is in mean steps
 _SAMPLES_AT_ONCE = 256  # few enough that a transposition stays in the cache
 _TRIAL_SNPS, _MIN_TRIAL_SNPS, _TRIAL_SAMPLES, _MIN_TRIAL_SAMPLES = 512, 128, 4096, 10
 _HIDDEN_EVERY = 31  # cells
@@ -155,11 +157,13 @@ def _snps_by_stretch(data: ArrayData) -> Iterator[tuple[NDArray[np.intp], NDArra
 def _places(
     snps: NDArray[np.intp], centimorgans: NDArray[np.float64] | None = None
 ) -> NDArray[np.int32]:
-    """Return SNPs' places, half by their count and half by the map: both make a match unlikely."""
-    places = np.arange(len(snps), dtype=float)
-    if centimorgans is not None and (along := centimorgans[snps] - centimorgans[snps[0]])[-1] > 0:
-        places = (places + along * places[-1] / along[-1]) / 2
-    return np.rint(pbwt.MEAN_SPACING * places).astype(np.int32)
+    """Return SNPs' places for the kernel: mostly by their count, and a little by the map."""
+    steps = np.ones(len(snps))
+    if centimorgans is not None:
+        mapped = np.diff(centimorgans[snps], prepend=centimorgans[snps[0]])
+        if mapped.any():
+            steps += _MAP_WEIGHT * np.minimum(mapped / mapped.mean(), _MAX_MAP_STEP)
+    return np.rint(pbwt.MEAN_SPACING * np.cumsum(steps / steps.mean())).astype(np.int32)
 
 
 def _phase_cohort(
