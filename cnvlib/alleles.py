@@ -9,6 +9,8 @@ from cnvlib._core.chips import each_chip
 from cnvlib._core.data import ArrayData
 from cnvlib._core.tiles import Floats, Mask, Source, Tile
 
+__all__ = ["with_pfb"]
+
 _BAND = 0.1  # the half-width of a band of homozygotes
 _MIN_AT_ONE, _STRAYS = 0.05, 0.02  # shares of the markers
 

@@ -26,10 +26,17 @@ _HEADING = re.compile(r"\s*([A-Za-z]\w*)\s*[:=]")
 
 
 def read_hmm(path: FilePath) -> PennCNVModel:
-    """Return the model in one of PennCNV's ``.hmm`` files.
+    """Read one of PennCNV's ``.hmm`` files.
 
-    In a file without the `B3` sections, intensity-only markers get the LRR of SNPs, `B1`.
-    The matrix `B` plays no part in calling, and is not kept.
+    Parameters
+    ----------
+    path
+        The file. Without the `B3` sections, intensity-only markers get the LRR of SNPs, `B1`.
+
+    Returns
+    -------
+    cnvlib.hmm.PennCNVModel
+        Its constants, but for the matrix `B`, which plays no part in calling.
     """
     path = Path(path).expanduser()
     found = _sections(path)
@@ -78,7 +85,15 @@ def _sections(path: Path) -> dict[str, list[float]]:
 
 
 def write_hmm(model: PennCNVModel, path: FilePath) -> None:
-    """Write a model as a ``.hmm`` file, for PennCNV's ``-hmm`` and for `read_hmm`."""
+    """Write a model as a ``.hmm`` file, for PennCNV's ``-hmm`` and for `read_hmm`.
+
+    Parameters
+    ----------
+    model
+        The constants to write.
+    path
+        The file, which is replaced.
+    """
     if not isinstance(model, PennCNVModel):
         raise InputError(
             f"A .hmm file holds a PennCNVModel, not a {type(model).__name__}; use model.save."

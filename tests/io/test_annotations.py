@@ -118,6 +118,7 @@ def test_copies_of_a_gene_stay_apart(save):
 def test_gc_equals_a_count_of_letters(save, monkeypatch):
     monkeypatch.setattr(gc, "_PIECE", 64)
     bases = "".join(np.random.default_rng(0).choice(list("ACGTacgtN"), 500))
+    pytest.importorskip("needletail")
     fasta = save(f">chr1 first\n{bases}\n>chr2\nACGT\n", "genome.fa")
     markers = pd.DataFrame({"name": list("abcd"), "chrom": [1, 1, 1, 3], "pos": [3, 250, 500, 9]})
     samples = pd.DataFrame({"sample": ["s"]})
@@ -131,6 +132,7 @@ def test_gc_equals_a_count_of_letters(save, monkeypatch):
 
 
 def test_gc_from_gzip_and_on_the_pseudoautosomal_part_of_x(tmp_path):
+    pytest.importorskip("needletail")
     packed = gzip.compress(b">chrX\n" + b"GGCA\r\n" * 5000)
     markers = pd.DataFrame({"name": ["a", "b"], "chrom": ["X", "XY"], "pos": [19_000, 50]})
     data = ArrayData.from_arrays(markers=markers, samples=pd.DataFrame({"sample": ["s"]}))

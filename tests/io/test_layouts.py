@@ -197,3 +197,14 @@ def test_a_status_of_0_and_2_is_refused_unless_its_coding_is_known(save):
 def test_a_sample_whose_id_starts_like_a_comment(save):
     found = io.read_samples(save("sample,age\n#1,30\n# a remark, in passing\n#note\nb,40\n"))
     assert found["sample"].tolist() == ["#1", "b"]
+
+
+def test_settings_above_the_data_are_no_header(save):
+    text = "[Header],\nPROJECT NAME,Test 1\nName,x\n[Data],\nSample_ID,Age\na,3\n"
+    assert io.read_samples(save(text)).to_dict("list") == {"sample": ["a"], "Age": [3]}
+
+
+def test_accents_match_however_they_are_composed(save):
+    path = save("Name,Chr,Position,LRR\nm,1,5,0\n", "Zoe\N{COMBINING DIAERESIS}.txt")
+    sheet = save("sample,age\nZoë,\N{FULLWIDTH DIGIT THREE}\n", "sheet.csv")
+    assert io.read_signal(path, samples=sheet).values("age").tolist() == [3]

@@ -19,13 +19,13 @@ FLOAT, DOUBLE, INTEGER = pa.float32(), pa.float64(), pa.int64()
 MISSING = sorted({spell(word) for word in BLANK - {"nan"} for spell in (str.lower, str.upper)})
 MISSING += ["None"]
 _MISSING_ANY_CASE = pa.array(sorted(BLANK | {"none", "n. def.", "neun"}), TEXT)
-_GROUPED = r"^\d{1,3}([.,' \x{a0}\x{202f}\x{2019}]\d{3})+$"
+_GROUPED = r"^\d{1,3}([.,' \x{2019}]\d{3})+$"
 _RESPELLINGS = {
     "\N{MINUS SIGN}": "-",
     r"^\+": "",
     "∞|unendlich|infinito|infini$": "inf",
-    r"^(-?\d{1,3})[,' \x{a0}\x{202f}](\d{3}\.\d*)$": r"\1\2",
-    r"^(-?\d{1,3})[.' \x{a0}\x{202f}](\d{3},\d*)$": r"\1\2",
+    r"^(-?\d{1,3})[,' ](\d{3}\.\d*)$": r"\1\2",
+    r"^(-?\d{1,3})[.' ](\d{3},\d*)$": r"\1\2",
     ",": ".",
 }
 
@@ -68,7 +68,7 @@ def numbers(text: pa.Array, kind: pa.DataType) -> pa.Array:
 
     It raises `pyarrow.ArrowInvalid` if one is not a number of that `kind`.
     """
-    text = pc.utf8_lower(pc.utf8_trim_whitespace(text))
+    text = pc.utf8_lower(pc.utf8_trim_whitespace(pc.utf8_normalize(text, "NFKC")))
     text = pc.if_else(pc.is_in(text, _MISSING_ANY_CASE), None, text)
     if kind == INTEGER:
         grouped = pc.match_substring_regex(text, _GROUPED)

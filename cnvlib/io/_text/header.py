@@ -40,6 +40,11 @@ def split(line: str, separator: str) -> list[str]:
     return [field.strip() for field in fields]
 
 
+def is_section(line: str, name: str) -> bool:
+    """Tell whether a line opens a section of an Illumina file, such as ``[Data]``."""
+    return line.lstrip('" ').lower().startswith(f"[{name}]")
+
+
 def has(*groups: Collection[str]) -> Test:
     """Return a test for a header that has a heading from each of `groups`."""
     return lambda fields: all(not {*map(key, fields)}.isdisjoint(group) for group in groups)
@@ -66,6 +71,7 @@ def find_table(
     preamble: list[str] = []
     ahead: list[tuple[int, str]] = []
     offset = titles = 0
+    in_settings = False
     while (
         titles < MAX_TITLE_LINES and len(preamble) < MAX_COMMENT_LINES and offset < MAX_TITLE_BYTES
     ):
@@ -82,7 +88,8 @@ def find_table(
             break
         size, line = ahead.pop(0)
         below = [text for _, text in ahead if text.strip(_SEPARATORS + '"\r\n') and text[0] != "#"]
-        if found := _recognise(line, below, is_header, is_row):
+        in_settings = is_section(line, "header") or (in_settings and not is_section(line, "data"))
+        if not in_settings and (found := _recognise(line, below, is_header, is_row)):
             separator, fields, headed = found
             rows = tuple(split(text, separator) for text in [line][headed:] + below)
             place = tuple(preamble), rows, offset + size * headed, len(fields)

@@ -36,7 +36,19 @@ class Cdf:
 
 
 def read_cdf(path: FilePath) -> Cdf:
-    """Read a CDF, compressed or not: text, or binary version 1, as the Mapping chips have."""
+    """Read a chip definition file.
+
+    Parameters
+    ----------
+    path
+        A CDF, compressed or not: text, or binary version 1, as the Mapping chips have.
+
+    Returns
+    -------
+    Cdf
+        With `chip_type`, `shape` (rows, columns) and `cells`, a table of `probeset`, `block`,
+        `atom`, `x`, `y`, `probe_base` and `target_base`.
+    """
     data = content(path)
     if data[:4] == _XDA_MAGIC:
         return _binary(Cursor(data, path, "<"))

@@ -48,6 +48,11 @@ def read_cel(
         A sample sheet, as in `read_signal`.
     n_threads
         How many files to check at once.
+
+    Returns
+    -------
+    ArrayData
+        With `intensity` by sample and probe, and the design's variables.
     """
     if not isinstance(design, Design):
         raise InputError(f"design must come from io.read_design; found {type(design).__name__}.")
@@ -110,7 +115,7 @@ def _common_shape(
     chips = Counter(chip for chip, _ in headers if chip)
     expected = design.chip_type or max(chips, key=chips.__getitem__, default=None)
     shape = design.shape or Counter(shape for _, shape in headers).most_common(1)[0][0]
-    reach = [int(design.ds[side].values.max()) + 1 for side in "yx"]
+    needed = [int(design.ds[side].values.max()) + 1 for side in "yx"]
     for file, (chip, own) in zip(files, headers, strict=True):
         if chip and expected and not same_chip(chip, expected):
             whose = "the design is" if design.chip_type else "the other files are"
@@ -118,8 +123,8 @@ def _common_shape(
                 f"{file}: a CEL of the chip {chip!r}, but {whose} of {expected!r}. Leave it out, "
                 "or read it with its own design."
             )
-        if own != shape or own[0] < reach[0] or own[1] < reach[1]:
-            rows, cols = reach if own == shape else shape
+        if own != shape or own[0] < needed[0] or own[1] < needed[1]:
+            rows, cols = needed if own == shape else shape
             raise InputError(
                 f"{file}: has {own[0]} rows of {own[1]} cells ({chip or 'no chip type'}), but the "
                 f"design needs {rows} of {cols}. Is it of another chip?"

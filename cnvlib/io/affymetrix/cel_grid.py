@@ -34,10 +34,18 @@ class Cel(NamedTuple):
 
 
 def read_cel_grid(path: FilePath) -> Floats:
-    """Return the mean intensity of every cell of a CEL file, as rows (y) by columns (x).
+    """Read the mean intensity of every cell of a CEL file.
 
-    Version 3, version 4 and Calvin are told apart by content, as is compression (gzip, bzip2, xz or
-    a zip archive of one file). Cells that are marked as outliers or masked keep their values.
+    Parameters
+    ----------
+    path
+        Version 3, version 4 or Calvin. The content tells which, and the compression: gzip, bzip2,
+        xz, or a zip archive of one file.
+
+    Returns
+    -------
+    numpy.ndarray
+        float32, rows (y) by columns (x). Cells marked as outliers or masked keep their values.
     """
     return open_cel(path).cells.astype(np.float32)
 

@@ -82,6 +82,11 @@ def read_design(
         text CDF, or a ``probe_tab`` under its vendor's name.
     species, build
         As in `read_signal`.
+
+    Returns
+    -------
+    Design
+        The chip's markers and probes, for `read_cel`.
     """
     paths = as_paths(probe_tabs)
     if not paths:

@@ -40,9 +40,19 @@ _EXPECTED = "a probe_tab, with the columns PROBESET_ID, PROBE_X_POS, PROBE_Y_POS
 
 
 def read_probe_tab(path: FilePath) -> list[tuple[pa.ChunkedArray, Columns]]:
-    """Return the file in pieces: probeset names; `x`, `y`, `sequence`, `snp_index` and `allele`.
+    """Read a table of probe sequences, in pieces.
 
-    `allele` is its letter in ASCII, or 0 if there is none; `forward` probes hold its complement.
+    Parameters
+    ----------
+    path
+        A ``probe_tab`` or ``CN_probe_tab``, with or without a header.
+
+    Returns
+    -------
+    list of tuple
+        For each piece, its probesets' names, and a dict of the arrays `x`, `y`, `sequence`,
+        `snp_index`, `allele` (its letter in ASCII, or 0 if there is none) and `forward` (whether
+        the probe holds the allele's complement).
     """
     table = find_table(
         path, _EXPECTED, has(_SEQUENCE), lambda row: bool(_BARE_ROW.match("\t".join(row)))

@@ -18,10 +18,21 @@ _LOWER_CASE = 0x20
 
 
 def with_gc(data: ArrayData, fasta: FilePath, *, window: int = 1_000_000) -> ArrayData:
-    """Return data with `gc`: the share of G and C among the known bases around each marker.
+    """Compute the GC content around each marker.
 
-    `window` is the whole width in bases; the default is that of PennCNV's GC models. `fasta` must
-    be of the markers' build, and may be compressed. Markers on a sequence that it lacks get NaN.
+    Parameters
+    ----------
+    data
+        The markers.
+    fasta
+        The reference genome of their build, compressed or not. It needs the ``fasta`` extra.
+    window
+        The whole width in bases; the default is that of PennCNV's GC models.
+
+    Returns
+    -------
+    ArrayData
+        With `gc`, the share of G and C among the known bases; NaN on a sequence not in the file.
     """
     if window < 1:
         raise InputError(f"window must be 1 or more, not {window}.")

@@ -65,19 +65,28 @@ def read_markers(
     Parameters
     ----------
     source
-        A PFB file, GC model, ``SNP_Map``, Illumina CSV manifest, ``.bim``, NetAffx annotation or
-        any table with a name, chromosome and position; or a DataFrame; or a list of these. In a
-        list, the first table that gives a marker a value wins.
-    species
-        A key of `cnvlib.genome.SPECIES`. By default it is inferred from the chromosomes.
+        A PFB file, GC model, ``SNP_Map``, Illumina manifest (BPM or CSV), ``.bim``, NetAffx
+        annotation or any table with a name, chromosome and position; or a DataFrame; or a list of
+        these. In a list, the first table that gives a marker a value wins.
+    species, build
+        As in `read_signal`.
     alleles
         Also read `allele_a`, `allele_b`, `strand` and `flank`, as far as the table has them.
 
     Returns
     -------
-    A row for each distinct name, in the file's order: `name`, `chrom` ("0" if unplaced), `pos`
-    (1-based), and `pfb`, `gc` (0 to 1) and `polymorphic` if known. `attrs` holds `species`,
-    `build` and `left_out`.
+    pandas.DataFrame
+        A row for each distinct name, in the file's order: `name`, `chrom` ("0" if unplaced), `pos`
+        (1-based), and if known `pfb`, `gc` (0 to 1), `polymorphic` and `pseudoautosomal`. `attrs`
+        holds `species`, `build` and `left_out`.
+
+    Examples
+    --------
+    >>> from pathlib import Path
+    >>> from cnvlib import io
+    >>> _ = Path("chip.txt").write_text("Name,Chr,Position\\nrs1,XY,600000\\n")
+    >>> io.read_markers("chip.txt").to_dict("records")
+    [{'name': 'rs1', 'chrom': 'X', 'pos': 600000, 'pseudoautosomal': True}]
     """
     frame = load(source, alleles)
     attrs, numbers = frame.attrs, Names().number(pa.array(frame["name"]))

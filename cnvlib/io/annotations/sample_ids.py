@@ -132,8 +132,10 @@ def _rows_by_name(found: pd.DataFrame, sheet: pd.DataFrame) -> NDArray[np.intp]:
 
 def _rows(ours: pd.Series, theirs: pd.Series) -> NDArray[np.intp]:
     """Return the sheet's row for each sample, or -1; an id that is not unique matches nothing."""
+    # macOS spells the accents in a file's name as separate characters.
+    ours, theirs = (ids.astype("string").str.normalize("NFC") for ids in (ours, theirs))
     unique = theirs[theirs.notna() & ~theirs.duplicated(keep=False)]
-    rows = np.append(unique.index, -1)[pd.Index(unique, dtype=object).get_indexer(ours)]
+    rows = np.append(unique.index, -1)[pd.Index(unique).get_indexer(ours)]
     return np.where(ours.duplicated(keep=False), -1, rows)
 
 

@@ -12,7 +12,7 @@ from cnvlib._core.tables import is_nobody
 from cnvlib.errors import InputError, some
 from cnvlib.io._text import compression, fields
 from cnvlib.io._text.fields import TEXT, key, typed
-from cnvlib.io._text.header import MAX_TITLE_LINES, find_table
+from cnvlib.io._text.header import MAX_TITLE_LINES, find_table, is_section
 from cnvlib.io.annotations.phenotypes import CODINGS, code_status, is_status
 
 _ID = (
@@ -71,9 +71,19 @@ def read_samples(path: FilePath, *, coding: str | None = None) -> pd.DataFrame:
 
     Returns
     -------
-    A row for each sample. `sample` is text, as are `family`, `father`, `mother`, `batch`, `plate`
-    and `file`; `sex` is "male" or "female". A column of status (one called case, status, phenotype,
-    affected or the like) is 1 for a case and 0 for a control. Other columns keep their headings.
+    pandas.DataFrame
+        A row for each sample. `sample` is text, as are `family`, `father`, `mother`, `batch`,
+        `plate` and `file`; `sex` is "male" or "female". A column of status (one called case,
+        status, phenotype, affected or the like) is 1 for a case and 0 for a control. Other columns
+        keep their headings.
+
+    Examples
+    --------
+    >>> from pathlib import Path
+    >>> from cnvlib import io
+    >>> _ = Path("sheet.csv").write_text("Sample_ID;Gender;Status\\n007;F;case\\n")
+    >>> io.read_samples("sheet.csv").to_dict("records")
+    [{'sample': '007', 'sex': 'female', 'Status': 1.0}]
     """
     if coding not in (None, *CODINGS):
         raise InputError(f"coding must be one of {some(CODINGS)}, not {coding!r}.")
@@ -94,7 +104,19 @@ def read_samples(path: FilePath, *, coding: str | None = None) -> pd.DataFrame:
 
 
 def read_pedigree(path: FilePath) -> pd.DataFrame:
-    """Read `sample`, `father` and `mother` from a ``.fam`` or a table; unknown ones are missing."""
+    """Read who is whose child.
+
+    Parameters
+    ----------
+    path
+        A ``.fam``, or a sheet with columns for the father and the mother. Illumina's ``Parent1``
+        and ``Parent2`` are told apart by their own rows' sex.
+
+    Returns
+    -------
+    pandas.DataFrame
+        `sample`, `father` and `mother`, as text; unknown parents are missing.
+    """
     sheet, _ = _text_cells(Path(path).expanduser())
     if "father" not in sheet and {*map(key, sheet)} >= _PARENTS:
         raise InputError(
@@ -119,7 +141,7 @@ def _text_cells(path: Path) -> tuple[pd.DataFrame, str]:
     cells = cells[(cells != "").any(axis=1)].reset_index(drop=True)
     if cells.empty:
         raise InputError(f"{path}: there are no samples below the header.")
-    sheet = _headed(cells, header, path)
+    sheet = _headed(cells.apply(lambda column: column.str.normalize("NFC")), header, path)
     ids = sheet["sample"]
     if (ids == "").any():
         row = sheet[ids == ""].iloc[0]
@@ -182,7 +204,9 @@ def _workbook(path: Path) -> tuple[list[str], pd.DataFrame]:
     except CalamineError as error:
         raise InputError(f"{path}: not a whole workbook ({error}). Save it again.") from error
     cells = cells.map(str.strip)
-    for number, row in enumerate(cells.head(MAX_TITLE_LINES).to_numpy().tolist()):
+    rows = cells.head(MAX_TITLE_LINES).to_numpy().tolist()
+    first = next((k for k, row in enumerate(rows) if is_section(row[0], "data")), 0)
+    for number, row in enumerate(rows[first:], first):
         if _is_header(row):
             return row, cells.iloc[number + 1 :]
     raise InputError(f"{path}: expected {_EXPECTED}, on the first sheet.")

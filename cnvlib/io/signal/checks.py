@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from cnvlib.errors import CnvlibWarning, InputError, LeftOutWarning, some
+from cnvlib.io._text.header import is_section
 from cnvlib.io.signal.blocks import Reader
 from cnvlib.io.signal.gather import Census, Cohort
 from cnvlib.io.signal.text import TableReader
@@ -88,7 +89,7 @@ def _check_endings(cohort: Cohort, short: np.ndarray, readers: Sequence[Reader])
         table = reader.table
         ended = table.ends_with_line()
         # GenomeStudio writes every marker for every sample.
-        report = any(line.lstrip('"').lower().startswith("[data]") for line in table.preamble)
+        report = any(is_section(line, "data") for line in table.preamble)
         if file in lacking and (not ended or (report and only_last)):
             raise InputError(
                 f"{table.path}: truncated at its last line: a sample there lacks markers that "

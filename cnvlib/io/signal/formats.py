@@ -51,6 +51,8 @@ def find_readers(
     if twice := [file for file, count in Counter(upper).items() if count > 1]:
         raise InputError(f"{twice[0]} is listed twice.")
     readers = _readers(upper, nested, given)
+    if given.clusters and not readers:
+        raise InputError(f"clusters= is for IDAT and GTC files; found {some(upper + nested, 3)}.")
     claimed = {path for reader in readers for path in reader.paths}
     others = [file for file in (*upper, *nested) if file not in claimed]
     for file in filter(named.__contains__, others):
@@ -93,7 +95,7 @@ def _readers(upper: list[Path], nested: list[Path], given: Annotations) -> list[
     Unless there is a cluster file, a Final Report is read rather than the scans that it came from.
     """
     heads = {file: compression.head(file, _MAGIC_BYTES) for file in upper}
-    formats: Sequence[Recogniser] = FORMATS
+    formats: Sequence[Recogniser] = [scans.recognise]
     if given.clusters is None:
         found = _recognised(heads, [f for f in FORMATS if f is not scans.recognise], given)
         if found and not nested:

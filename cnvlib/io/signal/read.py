@@ -49,21 +49,25 @@ def read_signal(
     Parameters
     ----------
     paths
-        A file, a folder or a glob, or a list of them: PennCNV's signal files, Full Data Tables,
-        Final Reports, APT's summaries, Axiom's exports, VCF or BCF, UK Biobank's matrices, CYCHP
-        or CNCHP. Text may be compressed. Files may divide the cohort by sample or by marker.
+        A file, a folder (with its subfolders) or a glob, or a list of them: PennCNV's signal files,
+        Full Data Tables, Final Reports, IDAT or GTC, APT's summaries, Axiom's exports, VCF or BCF,
+        UK Biobank's matrices, CYCHP or CNCHP. They may be compressed, and may divide the cohort by
+        sample or by marker.
     markers
-        What `read_markers` takes. Its coordinates win over the files' own, and markers that it
-        lacks are left out. A SNP without a PFB gets the cohort's mean BAF.
+        What `read_markers` takes; for IDAT and GTC, the manifest. Its coordinates win over the
+        files' own, and markers that it lacks are left out. A SNP without a PFB gets the cohort's
+        mean BAF.
     clusters
         Illumina's cluster file (EGT), for IDAT and GTC files.
     samples
-        A sample sheet, as a path (see `read_samples`) or a DataFrame with a column `sample`. Its
-        ids may be the samples' names or their files' names.
+        A sample sheet, as a path (see `read_samples`) or a DataFrame. Its ids may be the samples'
+        names or their files' names.
     species
-        A key of `cnvlib.genome.SPECIES`. By default it is inferred from the chromosomes.
+        A key of `cnvlib.genome.SPECIES`. By default it is what the files say, or else inferred
+        from the chromosomes.
     build
-        The genome build of the coordinates, such as "hg19", if the files do not state it.
+        The genome build of the coordinates, such as "hg19" or "GRCh38". By default it is what the
+        files say, or else inferred from the positions. One that they contradict is refused.
     store
         Write the signal to a Zarr store at this path, in bounded memory, and return it opened.
     n_threads
@@ -71,8 +75,17 @@ def read_signal(
 
     Returns
     -------
-    Data with `lrr` and, if the files have it, `baf`; or else with `allele_a` and `allele_b`. Each
-    sample has its `file`. `left_out` counts what is not in the result, by reason.
+    ArrayData
+        With `lrr` and, if the files have it, `baf`; or else with `allele_a` and `allele_b`. Each
+        sample has its `file`. `left_out` counts what is not in the result, by reason.
+
+    Examples
+    --------
+    >>> from pathlib import Path
+    >>> from cnvlib import io
+    >>> _ = Path("scan.txt").write_text("Name,Chr,Position,ann.Log R Ratio\\nrs1,2,5000,-0.5\\n")
+    >>> io.read_signal("scan.txt")["lrr"].to_pandas().to_dict()
+    {'rs1': {'ann': -0.5}}
     """
     table = None if markers is None else marker_tables.load(markers)
     sheet = load_sheet(samples)
@@ -83,8 +96,6 @@ def read_signal(
     sheet, withdrawn = without_withdrawn(sheet)
     inputs = {path.resolve() for path in _files_among(markers, samples, clusters)}
     readers, others = find_readers(paths, given, inputs)
-    if clusters is not None and not any(".illumina." in type(r).__module__ for r in readers):
-        raise InputError(f"clusters= is for IDAT and GTC files, and {readers[0].paths[0]} is none.")
     inputs.update(path.resolve() for reader in readers for path in reader.paths)
     locate = table is None or "pos" not in table
     with closing(Spool(None if store is None else _beside(store))) as spool:
