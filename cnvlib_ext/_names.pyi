@@ -6,7 +6,7 @@ def number(
     letters: NDArray[np.uint8],
     known_bounds: NDArray[np.int64],
     known_letters: NDArray[np.uint8],
-    slots: NDArray[np.int32],
+    buckets: NDArray[np.int32],
     n_known: int,
     numbers: NDArray[np.int32],
 ) -> int: ...

@@ -45,19 +45,19 @@ def number(
     const uint8_t[::1] letters,
     int64_t[::1] known_bounds,
     uint8_t[::1] known_letters,
-    int32_t[::1] slots,
+    int32_t[::1] buckets,
     int64_t n_known,
     int32_t[::1] numbers,
 ):
     """Give each string its number in the table, adding new ones; return how many were done.
 
-    It stops early once half of `slots` (a power of two; -1 is free) are taken. `known_letters` must
-    have room for every string.
+    It stops early once half of `buckets` (a power of two; -1 is free) are taken. `known_letters`
+    must have room for every string.
     """
     cdef int64_t i = 0, entry = -1, size, later, n = numbers.shape[0]
-    cdef uint64_t slot, mask = slots.shape[0] - 1
+    cdef uint64_t bucket, mask = buckets.shape[0] - 1
     cdef const uint8_t* text
-    if bounds.shape[0] != n + 1 or 2 * known_bounds.shape[0] <= slots.shape[0]:
+    if bounds.shape[0] != n + 1 or 2 * known_bounds.shape[0] <= buckets.shape[0]:
         raise ValueError("The arrays' lengths disagree.")
     if known_bounds[n_known] + bounds[n] - bounds[0] > known_letters.shape[0]:
         raise ValueError("There is no room for the strings.")
@@ -65,7 +65,7 @@ def number(
     cdef uint8_t* kept = &known_letters[0]
     cdef int64_t* ends = &known_bounds[0]
     with nogil:
-        while i < n and 2 * n_known < slots.shape[0]:
+        while i < n and 2 * n_known < buckets.shape[0]:
             text, size = source + bounds[i], bounds[i + 1] - bounds[i]
             # Files mostly repeat an earlier order, which spares the hash and its cache misses.
             if entry + 1 < n_known and is_entry(text, size, ends, kept, entry + 1):
@@ -73,17 +73,19 @@ def number(
             elif entry < 0 or not is_entry(text, size, ends, kept, entry):
                 if i + AHEAD < n:
                     later = bounds[i + AHEAD]
-                    slot = digest(source + later, bounds[i + AHEAD + 1] - later) & mask
-                    __builtin_prefetch(&slots[slot])
-                slot = digest(text, size) & mask
-                while slots[slot] >= 0 and not is_entry(text, size, ends, kept, slots[slot]):
-                    slot = (slot + 1) & mask
-                if slots[slot] < 0:
+                    bucket = digest(source + later, bounds[i + AHEAD + 1] - later) & mask
+                    __builtin_prefetch(&buckets[bucket])
+                bucket = digest(text, size) & mask
+                while buckets[bucket] >= 0 and not is_entry(
+                    text, size, ends, kept, buckets[bucket]
+                ):
+                    bucket = (bucket + 1) & mask
+                if buckets[bucket] < 0:
                     memcpy(kept + ends[n_known], text, size)
                     ends[n_known + 1] = ends[n_known] + size
-                    slots[slot] = <int32_t>n_known
+                    buckets[bucket] = <int32_t>n_known
                     n_known += 1
-                entry = slots[slot]
+                entry = buckets[bucket]
             numbers[i] = <int32_t>entry
             i += 1
     return i

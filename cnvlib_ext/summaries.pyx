@@ -9,7 +9,7 @@ from cnvlib_ext.simd cimport (
 )
 
 cdef enum:
-    STRETCH = 1024  # float32 sums move to float64 this often
+    RUN = 1024  # float32 sums move to float64 this often
     SAMPLE = 4096
     BAND = 65536
 
@@ -159,7 +159,7 @@ def moments(
                 first = ranges[k, 0]
                 while first < ranges[k, 1]:
                     add_moments(
-                        &values[i, first], min(<Py_ssize_t>STRETCH, ranges[k, 1] - first), low,
+                        &values[i, first], min(<Py_ssize_t>RUN, ranges[k, 1] - first), low,
                         high, &out[i, k, 0]
                     )
-                    first += STRETCH
+                    first += RUN

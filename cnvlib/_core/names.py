@@ -16,7 +16,7 @@ class Names:
         self._count = 0
         self._bounds = np.zeros(1, np.int64)
         self._letters = np.empty(1, np.uint8)
-        self._slots = np.empty(0, np.int32)
+        self._buckets = np.empty(0, np.int32)
 
     def __len__(self) -> int:
         return self._count
@@ -33,16 +33,16 @@ class Names:
         for part in pa.chunked_array(names.cast(TEXT)).chunks if len(names) else []:
             stop = done + len(part)
             while done < stop:
-                if 2 * self._count >= len(self._slots):
+                if 2 * self._count >= len(self._buckets):
                     self._grow(self._count + len(names) - done)
                 done += self._fill(part[len(part) - (stop - done) :], numbers[done:stop])
         return numbers
 
     def find(self, names: pa.Array | pa.ChunkedArray) -> NDArray[np.int32]:
         """Return what `number` would, but keep no new name."""
-        count, slots = self._count, self._slots.copy()
+        count, buckets = self._count, self._buckets.copy()
         numbers = self.number(names)
-        self._count, self._slots = count, slots
+        self._count, self._buckets = count, buckets
         return numbers
 
     def _fill(self, names: pa.Array, numbers: NDArray[np.int32]) -> int:
@@ -53,7 +53,7 @@ class Names:
         if (needed := used + bounds[-1] - bounds[0]) > len(self._letters):
             kept, self._letters = self._letters[:used], np.empty(2 * needed, np.uint8)
             self._letters[:used] = kept
-        table = self._bounds, self._letters, self._slots, self._count
+        table = self._bounds, self._letters, self._buckets, self._count
         done = _names.number(bounds, letters, *table, numbers)
         self._count = max(self._count, int(numbers[:done].max(initial=-1)) + 1)
         return done
@@ -63,5 +63,5 @@ class Names:
         self._count = 0
         self._bounds = np.zeros(size // 2 + 1, np.int64)
         self._letters = np.empty(len(self._letters), np.uint8)
-        self._slots = np.full(size, -1, np.int32)
+        self._buckets = np.full(size, -1, np.int32)
         self.number(known)

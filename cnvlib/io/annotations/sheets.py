@@ -4,16 +4,17 @@ import re
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from cnvlib import genome
 from cnvlib._core.fitted import FilePath
 from cnvlib._core.tables import is_nobody
+from cnvlib._words import CASE, CONTROL, NO_STATUS, status_coding
 from cnvlib.errors import InputError, some
 from cnvlib.io._text import compression, fields
 from cnvlib.io._text.fields import TEXT, key, typed
 from cnvlib.io._text.header import MAX_TITLE_LINES, find_table, is_section
-from cnvlib.io.annotations.phenotypes import CODINGS, code_status, is_status
 
 _ID = (
     "sample",
@@ -56,6 +57,15 @@ _WHOLE_SHEET_BYTES = 1 << 28  # its first accented name may stand anywhere
 _WORKBOOKS = (compression.ZIP, b"\xd0\xcf\x11\xe0")
 _EXPECTED = "a header with a column 'sample' (or Sample_ID, IID, ID), or PLINK's .fam"
 
+CODINGS = ("0/1", "1/2", "as is")
+
+_STATUS_HEADING = re.compile(
+    r"(is)?case|cc(status)?$|status|pheno|aff(status)?$|affect|disease|diagnosis|outcome"
+)
+
+_STATUS_WORDS = dict.fromkeys(CASE, 1.0) | dict.fromkeys(CONTROL, 0.0)
+_STATUS_WORDS |= dict.fromkeys(NO_STATUS, np.nan)
+
 
 def read_samples(path: FilePath, *, coding: str | None = None) -> pd.DataFrame:
     """Read a sample sheet; the kind is recognised.
@@ -97,8 +107,8 @@ def read_samples(path: FilePath, *, coding: str | None = None) -> pd.DataFrame:
             column = typed(sheet[name], place)
             if kind != "table" and column.dtype.kind in "fi":
                 column = column.where(column != -9)
-            if is_status(key(name)) or _PHENOTYPE_SUFFIXES & {*path.suffixes}:
-                column = code_status(column, place, coding, kind)
+            if _is_status(key(name)) or _PHENOTYPE_SUFFIXES & {*path.suffixes}:
+                column = _code_status(column, place, coding, kind)
             sheet[name] = column
     return sheet
 
@@ -133,7 +143,7 @@ def _is_header(fields: list[str]) -> bool:
 
 
 def _text_cells(path: Path) -> tuple[pd.DataFrame, str]:
-    """Return the sheet as text under its final headings, and its kind as `code_status` takes it."""
+    """Return the sheet as text under its final headings, and its kind as `_code_status` takes it."""
     if compression.head(path).startswith(_WORKBOOKS):
         (header, cells), kind = _workbook(path), "table"
     else:
@@ -249,3 +259,48 @@ def _sexes(column: pd.Series, place: str, kind: str) -> pd.Series:
         return pd.Series(genome.name_sexes(column, plink=kind == "fam"), dtype=object)
     except InputError as error:
         raise InputError(f"{place}: {error}") from None
+
+
+def _is_status(key: str) -> bool:
+    """Tell whether a heading, as `key` spells it, is one that people give to a disease status."""
+    return _STATUS_HEADING.match(key) is not None
+
+
+def _code_status(column: pd.Series, place: str, coding: str | None, kind: str) -> pd.Series:
+    """Return 1 for a case, 0 for a control and NaN if unknown; a column of other values stays.
+
+    `kind` is the file's: "fam", "plink" for PLINK's other files, or "table".
+    """
+    if coding == "as is":
+        return column
+    if column.dtype.kind not in "fi":
+        words = column.str.lower()
+        return (
+            words.map(_STATUS_WORDS).astype(float)
+            if words.dropna().isin(_STATUS_WORDS).all()
+            else column
+        )
+    known = column.where(column != -9)
+    found = set(known.dropna())
+    if not found <= {0, 1, 2}:
+        return column
+    coding = coding or _infer_coding(found, place, kind)
+    if coding == "0/1" and 2 in found:
+        raise InputError(f"{place}: has a 2, although coding='0/1'.")
+    return known.where(known != 0) - 1 if coding == "1/2" else known
+
+
+def _infer_coding(found: set[float], place: str, kind: str) -> str:
+    coding = status_coding(found)
+    if kind == "fam":  # where 0 should mean unknown, but people also write it for controls
+        coding = None if found == {0, 1} else "1/2"
+    elif kind == "plink":
+        coding = coding or "1/2"
+    if coding is None:
+        other = "three levels" if len(found) == 3 else "control and case"
+        raise InputError(
+            f"{place}: the values {some(f'{value:g}' for value in sorted(found))} may be PLINK's "
+            f"(0 unknown, 1 control, 2 case) or {other}. Write 'case' and 'control', or pass "
+            f"io.read_samples(path, coding=...) with one of {some(CODINGS)}."
+        )
+    return coding
