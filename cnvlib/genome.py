@@ -167,7 +167,8 @@ def name_chromosomes(
     """Return `labels` in our spelling ("1", "X", "MT"; "0" if unplaced), and the species.
 
     XY is X. Without `species`, a key of `SPECIES`, it is inferred from the labels and their
-    positions; then "chr23", or any 23 without `codes`, is an animal's autosome rather than X.
+    positions. Then 23 is an animal's autosome rather than X if `codes` is false, or if it is
+    written "chr23" in less than a whole human genome.
     """
     places = None if pos is None else np.asarray(pos)
     coded, _, species = _coded(labels, _known_species(species), places, codes)
@@ -299,8 +300,11 @@ def _coded(
     if pos is None and coding is not _HUMAN_CODINGS["PLINK"]:
         coding = None  # only positions can speak for the rarer codings
     if species is None:
-        literal = [kind for kind in numbered if not codes or "chr" in str(spellings[kind]).lower()]
-        species = _infer_species(set(names.values()), coding, bool(literal))
+        # Codes get a prefix only when a tool adds one to a whole human genome.
+        whole = set(map(str, range(1, 23))) <= set(names.values())
+        prefixed = any("chr" in str(spellings[kind]).lower() for kind in numbered)
+        literal = bool(numbered) and (not codes or (prefixed and not whole))
+        species = _infer_species(set(names.values()), coding, literal)
     coding = _coding(species, set(names.values()), coding)
     names = {kind: coding.get(name, name) for kind, name in names.items()}
     paired = [kind for kind, name in names.items() if name == PSEUDOAUTOSOMAL]

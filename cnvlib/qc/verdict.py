@@ -64,6 +64,8 @@ def measure(data: ArrayData, *, n_threads: int | None = None) -> ArrayData:
     >>> bool(qc.table(data)["passed"].all())
     True
     """
+    if genome.PSEUDOAUTOSOMAL in data.chromosomes:  # as in stores of version 1; this joins it to X
+        data = data.assign(chrom=data.values("chrom"))
     source = data.uncalibrated().source("lrr", optional=["baf"])
     where = metrics.scope(data, source, n_threads)
     tiles = blocks.by_samples(slice(0, data.n_samples), slice(0, data.n_markers))

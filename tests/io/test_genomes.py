@@ -34,6 +34,7 @@ def test_xy_is_the_pseudoautosomal_part_of_x(save, label):
         ({23: 50e6, 24: 14e6, 25: 1e6}, "X Y X", "human"),  # PLINK
         ({23: 50e6, 24: 40e6, 25: 40e6}, "23 24 25", "other"),
         ({"chr23": 50e6, "chr24": 14e6}, "23 24", "other"),
+        ({f"chr{k}": 9e6 for k in range(1, 24)}, " ".join(map(str, range(1, 23))) + " X", "human"),
     ],
 )
 def test_positions_choose_the_coding(sites, names, species):

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from support import rebuilt
 
-from cnvlib import InputError, analyze, qc, simulate
+from cnvlib import ArrayData, InputError, analyze, qc, simulate
 
 
 @pytest.fixture(scope="module")
@@ -189,3 +189,12 @@ def test_an_animals_pseudoautosomal_region_is_found(data, tip, without):
     assert np.flatnonzero(found.values("pseudoautosomal")).tolist() == paired.tolist()
     assert not found.values("sex_mismatch").any()
     assert not qc.measure(rebuilt(data, species="cattle")).values("pseudoautosomal").any()
+
+
+def test_the_xy_of_an_old_store_joins_x(data):
+    chrom = data.values("chrom").astype("U2")
+    paired = np.flatnonzero(chrom == "X")[-20:]
+    chrom[paired] = "XY"
+    found = qc.measure(ArrayData(data.ds.assign_coords(chrom=("marker", chrom))))
+    assert list(found.chromosomes) == list(data.chromosomes)
+    assert np.flatnonzero(found.values("pseudoautosomal")).tolist() == paired.tolist()

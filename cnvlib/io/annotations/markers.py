@@ -1,4 +1,4 @@
-"""What is known of markers: PFB, SNP_Map, manifests, ``.bim``, NetAffx, and GC from a FASTA file."""
+"""What is known of markers: PFB, SNP_Map, manifests, ``.bim``, NetAffx, and GC content."""
 
 import os
 import re
@@ -151,6 +151,8 @@ def by_number(
 ) -> pd.DataFrame:
     """Return a row for each number below `count`: its first, with gaps filled by later tables."""
     lengths = frame.attrs.get("lengths", [len(frame)])
+    if lengths == [count] and np.array_equal(numbers, np.arange(count)):
+        return pd.DataFrame({name: frame[name].array for name in columns}, copy=False)
     found: pd.DataFrame | None = None
     for stop, size in zip(np.cumsum(lengths), lengths, strict=True):
         rows = np.full(max(count, int(numbers.max()) + 1), -1)

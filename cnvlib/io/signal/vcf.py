@@ -32,7 +32,7 @@ _BINARY_MAGIC = b"BCF\x02"
 MAGIC = (b"##fileformat=VCF", b"\xef\xbb\xbf##fileformat=VCF", _BINARY_MAGIC)
 _TAGS = {"lrr": "LRR", "baf": "BAF", "allele_a": "NORMX", "allele_b": "NORMY"}
 _FLAG = "INTENSITY_ONLY"
-_CHUNK_BYTES = 1 << 22
+_CHUNK_BYTES = 1 << 24
 _MAX_BLOCK_CELLS = 1 << 22
 _MAX_POSITION_LETTERS = 16  # with the separators of CHROM:POS:REF:ALT
 _MIN_LOG_RATIO_TO_TURN = np.log(20)
