@@ -38,7 +38,7 @@ from benchmarks.real import read_summaries
 from cnvlib import ArrayData, evaluate, hybridization, io
 from cnvlib.hybridization import training
 from cnvlib.hybridization.probes import Probes
-from cnvlib.io.affymetrix.probe_tab import COMPLEMENT, MIDDLE
+from cnvlib.io.affymetrix.design import COMPLEMENT, MIDDLE
 from cnvlib.simulate.probes import scans
 
 METHODS = {"cnvhac": "CNVhac", "cohort": "default"}

@@ -10,7 +10,7 @@ from cnvlib._core.fitted import FilePath, replacing
 from cnvlib._core.tiles import Floats
 from cnvlib.errors import InputError, some
 from cnvlib.io.affymetrix import calvin
-from cnvlib.io.affymetrix.cel_grid import V4_CELL
+from cnvlib.io.affymetrix.cel import V4_CELL
 
 Parameters = dict[str, float | str]
 

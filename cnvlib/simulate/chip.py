@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 
 from cnvlib._core.tiles import Floats
 from cnvlib.io._text.write import write_rows, writing
-from cnvlib.io.affymetrix.probe_tab import LENGTH, MIDDLE
+from cnvlib.io.affymetrix.design import LENGTH, MIDDLE
 
 CHIP_TYPE = "Simulated_SNP"
 REPLICATES = 3

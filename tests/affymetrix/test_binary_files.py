@@ -13,7 +13,7 @@ from cnvlib import InputError
 from cnvlib.io import _binary
 from cnvlib.io.affymetrix import calvin
 from cnvlib.io.affymetrix.cdf import read_cdf
-from cnvlib.io.affymetrix.cel_grid import open_cel, read_cel_grid
+from cnvlib.io.affymetrix.cel import open_cel, read_cel_grid
 from cnvlib.simulate.cel_files import _calvin_header, write_cel
 
 LAYOUTS = ["v3", "v4", "calvin"]

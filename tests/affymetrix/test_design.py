@@ -9,8 +9,7 @@ import xarray as xr
 from cnvlib import InputError
 from cnvlib.errors import LeftOutWarning
 from cnvlib.hybridization.probes import Probes
-from cnvlib.io.affymetrix.cel import read_cel
-from cnvlib.io.affymetrix.cel_grid import read_cel_grid
+from cnvlib.io.affymetrix.cel import read_cel, read_cel_grid
 from cnvlib.io.affymetrix.design import read_design
 from cnvlib.simulate.cel_files import write_cel
 

@@ -11,7 +11,7 @@ from cnvlib.errors import LeftOutWarning
 from cnvlib.hybridization import HybridizationModel, training
 from cnvlib.hybridization.probes import Probes
 from cnvlib.io.affymetrix import cel
-from cnvlib.io.affymetrix.cel_grid import read_cel_grid
+from cnvlib.io.affymetrix.cel import read_cel_grid
 
 LETTERS = np.frombuffer(b"ACGT", np.uint8)
 
