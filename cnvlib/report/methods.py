@@ -12,6 +12,7 @@ from cnvlib._core.data import ArrayData
 from cnvlib._version import __version__
 from cnvlib.assoc.rows import facts_by_phenotype
 from cnvlib.report.parts import Section, Text, table
+from cnvlib.report.results import by_reference
 
 _LIBRARIES = ("numpy", "scipy", "pandas", "xarray", "statsmodels", "matplotlib")
 _STAGES = {
@@ -80,7 +81,7 @@ def _calling(data: ArrayData) -> list[str]:
     ]
     if data.model is not None:
         sentences.append(f"CNVs were called with {data.model.description}.")
-    if steps.get("analyze", {}).get("refitted") is False:
+    if by_reference(data):
         sentences.append("The model was given as a reference, and was not fitted to these samples.")
     return sentences
 

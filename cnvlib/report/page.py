@@ -35,6 +35,7 @@ def write(
     calls: pd.DataFrame,
     associations: pd.DataFrame | None = None,
     mosaics: pd.DataFrame | None = None,
+    loci: pd.DataFrame | None = None,
     title: str | None = None,
     sample: str | None = None,
     pedigree: TableOrFile = None,
@@ -56,6 +57,8 @@ def write(
         From `cnvlib.qc.table`. A study's page counts the calls of failed samples, but shows none.
     calls, associations, mosaics
         As in a study: from `cnvlib.hmm.call`, `cnvlib.assoc.scan` and `cnvlib.mosaic.detect`.
+    loci
+        As in a study. For a person who was called by a reference, they give its frequencies.
     title
         The page's heading.
     sample
@@ -79,7 +82,7 @@ def write(
     data.sample_indices(calls["sample"].unique())
     readers = ((genes, io.read_genes), (bands, io.read_bands), (frequencies, io.read_frequencies))
     annotations = [_table(given, read, species=data.species) for given, read in readers]
-    results = Results(data, _aligned(qc, data), calls, mosaics, *annotations)
+    results = Results(data, _aligned(qc, data), calls, mosaics, loci, *annotations)
     # The default style: a user's own might set names with TeX, or draw white on white.
     with replacing(path) as partial, matplotlib.style.context("default"):
         if sample is None:

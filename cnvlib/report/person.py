@@ -28,17 +28,31 @@ NOTICE = (
 )
 MAX_ROWS, MAX_PICTURES, MAX_GENES = 1000, 100, 200
 
+
+def _in_reference(share: float) -> str:
+    return columns.share(share) if share else "not recurrent"
+
+
 _COLUMNS: dict[str, Column] = {
     "number": ("No.", ""),
     "role": ("Who", ""),
     "inheritance": ("Inheritance", ""),
     "in_study": ("Carriers in this study", ""),
+    "in_reference": ("In the reference", _in_reference),
     "parent": ("Both copies from the", ""),
     "genes": ("Genes", partial(columns.genes, limit=3)),
     "n_calls": ("Calls", ",.0f"),
 }
 _CALLS = ["number", "place", "cytoband", "length", "kind", "copy_number"]
-_CALLS += ["probability", "inheritance", "in_study", "population_frequency", "syndrome", "genes"]
+_CALLS += [
+    "probability",
+    "inheritance",
+    "in_study",
+    "in_reference",
+    "population_frequency",
+    "syndrome",
+    "genes",
+]
 
 
 @dataclass(frozen=True, eq=False)
@@ -177,7 +191,10 @@ def _calls(person: Person) -> pd.DataFrame:
     near = calls[calls["chrom"].isin(own["chrom"])]
     counted = person.own(segments.annotate(near, samples=results.data))
     own = results.annotated(counted)
-    own["in_study"] = [f"{n:,} of {len(results.passed):,}" for n in own["n_carriers"]]
+    # Women do not count on Y, nor samples whose chip is blind there.
+    n_samples = (own["n_carriers"] / own["frequency"]).fillna(len(results.passed))
+    own["in_study"] = list(map("{:,} of {:,.0f}".format, own["n_carriers"], n_samples))
+    own["in_reference"] = results.reference_frequencies(own)
     own["inheritance"] = [_inheritance(call, person) for _, call in own.iterrows()]
     own["syndrome"] = ""
     if results.has_syndromes:
@@ -238,6 +255,8 @@ def _facts(call: pd.Series) -> dict[str, Any]:
     if pd.notna(parent := call.get("parent_of_origin")):
         inheritance += f", on the {parent}'s chromosome"
     frequency = f"{call['in_study']} in this study"
+    if pd.notna(call["in_reference"]):
+        frequency += f"; {_in_reference(call['in_reference'])} in the reference's cohort"
     if pd.notna(outside := call.get("population_frequency")):
         frequency += f"; {columns.share(outside)} in the population"
     return {

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from cnvlib import segments
@@ -14,6 +15,12 @@ from cnvlib.calls import marker_ranges
 _WHOLE_CHROMOSOME = 0.9
 
 
+def by_reference(data: ArrayData) -> bool:
+    """Return whether the samples were called by a model that was fitted to others."""
+    analyses = [step for step in data.history if step["stage"] == "analyze"]
+    return bool(analyses) and analyses[-1].get("refitted") is False
+
+
 @dataclass(frozen=True, eq=False)
 class Results:
     """A study's tables, with those that annotate them."""
@@ -22,6 +29,7 @@ class Results:
     qc: pd.DataFrame
     calls: pd.DataFrame
     mosaics: pd.DataFrame | None
+    loci: pd.DataFrame | None
     genes: pd.DataFrame | None
     bands: pd.DataFrame | None
     frequencies: pd.DataFrame | None
@@ -51,11 +59,28 @@ class Results:
             return table
         return segments.annotate(table, **options)
 
+    def reference_frequencies(self, calls: pd.DataFrame) -> pd.Series | None:
+        """Return the share of a reference's cohort that has each call; None without a reference."""
+        if self.loci is None or not by_reference(self.data):
+            return None
+        loci = self.loci[self.loci["probability"] > 0.5]
+        shares = loci.filter(regex=r"^cn\d+$")
+        change = np.sign(np.arange(shares.shape[1]) - loci["ploidy"].to_numpy()[:, None])
+        known = pd.concat(
+            loci[["chrom", "start", "end"]].assign(
+                kind=kind, frequency=(shares * (change == sign)).sum(axis=1)
+            )
+            for kind, sign in (("loss", -1), ("gain", 1))
+        )
+        return segments.annotate(calls, frequencies=known)["population_frequency"]
+
     def unknowns(self) -> str:
         """Return what the page cannot name, and what would supply it."""
         lacking = []
         if self.genes is None:
             lacking.append("No gene is named, as no table of genes was given.")
+        if self.bands is None and self.human_build not in segments.BAND_BUILDS:
+            lacking.append("No band is named, as none are built in for this genome, or given.")
         if self.data.species == "human" and not self.has_syndromes:
             builds = ", ".join(segments.SYNDROME_BUILDS)
             build = self.data.build or "not known"

@@ -11,6 +11,7 @@ import pandas as pd
 import pytest
 
 import cnvlib
+from benchmarks.beadchips import BeadChip
 from cnvlib import io, simulate
 from cnvlib.cli import commands, loading
 from cnvlib.cli.main import main
@@ -295,3 +296,15 @@ def test_a_warning_is_one_line(run):
     err = run("import signal/S01.txt --markers chip.pfb --samples sheet.csv -o part").err
     assert err.startswith("cnvlib: warning: Unmatched samples.")
     assert err.count("\n") == 1
+
+
+def test_idat_files_with_clusters(run, folder):
+    (scans := folder / "idat").mkdir()
+    BeadChip({(0, 0): 2400}).write(scans, 2)
+    line = "import idat/scans --markers idat/chip.bpm --clusters idat/chip.egt"
+    run(f"{line} -o beads")
+    tables = {"markers": scans / "chip.bpm", "clusters": scans / "chip.egt"}
+    expected = io.read_signal(scans / "scans", **tables).values("lrr")
+    np.testing.assert_array_equal(io.open_zarr(folder / "beads").values("lrr"), expected)
+    nested = next(scans.rglob("*.idat"))
+    assert "it is an input" in run(f"call idat/scans -o new --qc {nested}", status=1).err

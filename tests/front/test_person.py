@@ -108,3 +108,12 @@ def test_a_person_on_the_sparser_chip(two_chips, text_of):
 def test_a_pedigree_needs_a_sample(trio, tmp_path):
     with pytest.raises(InputError, match="needs sample="):
         trio.report(tmp_path / "page.html", pedigree=trio.data.samples)
+
+
+def test_a_reference_lends_its_frequencies(trio, text_of):
+    call = trio.calls.query("sample == 'child' and kind == 'gain'").head(1)
+    shares = {"cn0": 0, "cn1": 0.3, "cn2": 0.58, "cn3": 0.1, "cn4": 0.02}
+    loci = call[["chrom", "start", "end", "ploidy"]].assign(probability=0.99, **shares)
+    text = text_of(trio, sample="child", loci=loci)
+    assert text.count("12% in the reference's cohort") == 1
+    assert "not recurrent in the reference's cohort" in text
