@@ -21,7 +21,7 @@ from cnvlib.normalize.mixtures import (
     Cells,
     Prior,
     fit_centres,
-    fit_levels,
+    fit_markers,
     learn_prior,
 )
 from cnvlib.normalize.scaling import ALLELES, autosomal_median, scale_arrays
@@ -232,5 +232,5 @@ def _fit_part(
     source: Source, part: _Part, polymorphic: Mask, prior: Prior
 ) -> tuple[Floats, Floats, Floats]:
     cells = Cells.read(source, part.tile, polymorphic)._replace(haploid=part.haploid)
-    mixtures = fit_centres(cells, prior)
-    return mixtures.centres, fit_levels(cells, mixtures.centres, prior, part.step), mixtures.pfb
+    mixtures, levels = fit_markers(cells, prior, part.step)
+    return mixtures.centres, levels, mixtures.pfb

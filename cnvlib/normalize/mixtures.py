@@ -30,6 +30,7 @@ _MIN_LEVEL_SD, _MIN_MARKER_VARIANCE, _GENOTYPE_LEVEL_SD = 0.05, 0.1, 0.15
 _HAPLOID_SD, _FIXED_SD = 0.15, 1e-3  # of the step between one copy and two, over markers
 _NEIGHBOURS = 3  # on each side
 _NEIGHBOUR_SLOPE, _NEIGHBOUR_SLOPE_SD = 0.5, 0.3
+_DELETED_LEVEL = -0.25  # of the neighbours: half-way from two copies to one
 _MAX_NEIGHBOUR_LEVEL = 1.5  # so that one homozygous deletion does not stand for all neighbours
 
 # The mixture that is pooled over markers, in distances from a contrast of 1/2.
@@ -105,9 +106,11 @@ class Mixtures(NamedTuple):
     pfb: Floats
 
 
-def fit_centres(cells: Cells, prior: Prior) -> Mixtures:
+def fit_centres(cells: Cells, prior: Prior, ignored: Mask | None = None) -> Mixtures:
     """Fit a mixture in Hardy-Weinberg proportions to the contrasts of each SNP."""
     contrast = cells.contrast()
+    if ignored is not None:
+        contrast[ignored.compress(cells.polymorphic, axis=1)] = np.nan
     fitted = np.empty((10, contrast.shape[1]), np.float32)
     starts = prior.centres + _STARTS * np.ptp(prior.centres) / 2
     # With one copy, background draws the contrasts inwards, by an amount that varies by chip.
@@ -130,12 +133,13 @@ def fit_centres(cells: Cells, prior: Prior) -> Mixtures:
     return Mixtures(rows[:3], rows[3:6], rows[6:9], rows[9])
 
 
-def fit_levels(cells: Cells, centres: Floats, prior: Prior, step: float) -> Floats:
-    """Return the level of two copies of each genotype.
+def fit_markers(cells: Cells, prior: Prior, step: float) -> tuple[Mixtures, Floats]:
+    """Return each marker's clusters, and the level of two copies of each genotype.
 
-    `step` is the usual level of one copy less that of two. A deletion looks homozygous, so it
-    would drag the homozygotes' levels down: its share is put down to the sample's signal at the
-    neighbouring markers instead.
+    `step` is the usual level of one copy less that of two. Deletions, which a sample's signal at
+    the neighbouring markers gives away, are allowed for twice. Background draws their contrasts
+    inwards, where they would pass for a cluster of heterozygotes, so the centres ignore them. And
+    they would drag the homozygotes' levels down, so levels are regressed on the neighbours.
     """
     level = cells.level()
     shift = np.float32(step) * cells.haploid[:, None]
@@ -143,6 +147,8 @@ def fit_levels(cells: Cells, centres: Floats, prior: Prior, step: float) -> Floa
     seen = row_medians((level - shift).T)
     middle = floats(np.where(np.isnan(seen), usual[AB], seen))
     level -= middle
+    nearby = _nearby(level - shift)
+    mixtures = fit_centres(cells, prior, ignored=nearby < _DELETED_LEVEL)
     mean = np.empty((5, len(middle)), np.float32)
     mean[:3], mean[3], mean[4] = usual - middle, _NEIGHBOUR_SLOPE, step
     # With one sex alone, nothing tells a marker's step from its level.
@@ -152,15 +158,15 @@ def fit_levels(cells: Cells, centres: Floats, prior: Prior, step: float) -> Floa
     fitted = np.empty_like(mean)
     genotypes.fit_levels(
         level,
-        cells.baf(centres),
-        _nearby(level - shift),
+        cells.baf(mixtures.centres),
+        nearby,
         cells.haploid,
         mean,
         precision.astype(np.float32),
         prior.level_variance,
         fitted,
     )
-    return np.where(cells.polymorphic, fitted[:3], fitted[AB]) + middle
+    return mixtures, np.where(cells.polymorphic, fitted[:3], fitted[AB]) + middle
 
 
 def _nearby(residual: Floats) -> Floats:
@@ -227,8 +233,7 @@ def _pooled_mixture(contrast: Floats) -> tuple[Doubles, Doubles]:
 
 def _refined(cells: Cells, prior: Prior) -> Prior:
     """Take the prior from the SNPs that show all three genotypes."""
-    mixtures = fit_centres(cells, prior)
-    levels = fit_levels(cells, mixtures.centres, prior, 0)
+    mixtures, levels = fit_markers(cells, prior, 0)
     full = (mixtures.counts > _MIN_CLUSTER_COUNT).all(0)
     if full.sum() < _PRIOR_MARKERS:
         return prior

@@ -249,6 +249,18 @@ def test_a_probe_that_also_binds_elsewhere_keeps_its_genotypes():
     assert right.mean() > 0.999
 
 
+def test_carriers_of_a_deletion_do_not_pass_for_heterozygotes():
+    data, copies = cohort(n=100, deleted=0.3)
+    carriers, dim = copies.sum(0)[:, LOCUS.start] == 1, [604, 607, 610, 613]
+    a, b = data.values("allele_a").copy(), data.values("allele_b").copy()
+    # Everyone has allele A alone, and B is all background, which weighs more beside one copy.
+    a[:, dim] = (a + b)[:, dim] * np.where(carriers, 0.68, 0.8)[:, None]
+    b[:, dim] = a[:, dim] * np.where(carriers, 0.32 / 0.68, 0.2 / 0.8)[:, None]
+    result = normalize.arrays(data.assign(allele_a=a, allele_b=b))
+    assert result.values("baf")[carriers][:, dim].mean() < 0.3
+    assert result.values("pfb")[dim].max() < 0.05
+
+
 def test_intensity_only_markers_may_shine_in_b():
     data, _ = cohort(n=20)
     a, single = data.values("allele_a"), ~data.values("polymorphic")
