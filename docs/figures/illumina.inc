@@ -50,7 +50,7 @@ R is over 0.2.
      - 0.167
      - ≤ 0.175
    * - 48 arrays, no EGT: median SD of heterozygous BAF
-     - 0.0346
+     - 0.0343
      - ≤ 0.037
    * - From the vendor's LRR: sexes right, of 48
      - 48
