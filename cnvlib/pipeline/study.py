@@ -172,7 +172,9 @@ class Study(display.Described):
         """
         from cnvlib import report  # matplotlib is slow to import
 
-        tables = {name: getattr(self, name) for name in ("qc", "calls", "associations", "mosaics")}
+        tables = {
+            name: getattr(self, name) for name in ("qc", "calls", "associations", "mosaics", "loci")
+        }
         report.write(path, data=self.data, **tables | options)
 
     def save(self, path: FilePath, *, storage_options: dict[str, Any] | None = None) -> None:
