@@ -209,24 +209,24 @@ def settle_build(
     stated = name_build(stated, species)
     if species != "human" or stated not in (None, *CHROMOSOME_LENGTHS):
         return stated
-    chrom, pos = pd.Categorical(chrom), np.asarray(pos, np.int64)
-    last = np.zeros(len(chrom.categories), np.int64)
-    np.maximum.at(last, chrom.codes, pos)
+    coded, places = pd.Categorical(chrom), np.asarray(pos, np.int64)
+    last = np.zeros(len(coded.categories), np.int64)
+    np.maximum.at(last, coded.codes, places)
     # Y is left out: some manifests give its pseudoautosomal markers the coordinates of X.
-    names = chrom.categories.tolist()
+    names = coded.categories.tolist()
     known = np.array([n in CHROMOSOME_LENGTHS["hg19"] and n != "Y" for n in names]) & (last > 0)
     all_ends = {
         build: np.where(known, [lengths.get(name, 0) for name in names], MAX_POSITION)
         for build, lengths in CHROMOSOME_LENGTHS.items()
     }
-    beyond = np.flatnonzero(pos > np.min([*all_ends.values()], axis=0).take(chrom.codes))
+    beyond = np.flatnonzero(places > np.min([*all_ends.values()], axis=0).take(coded.codes))
     fitting = {}
     for build, ends in all_ends.items():
-        strays = beyond[pos[beyond] > ends[chrom.codes[beyond]]]
-        if len(strays) <= _MAX_STRAY_SHARE * len(pos):
+        strays = beyond[places[beyond] > ends[coded.codes[beyond]]]
+        if len(strays) <= _MAX_STRAY_SHARE * len(places):
             fitting[build] = ends[known]
         elif build == stated:
-            name, place = chrom[strays[0]], pos[strays[0]]
+            name, place = coded[strays[0]], places[strays[0]]
             raise InputError(
                 f"The build is given as {build}, but {len(strays):,} positions lie past the ends "
                 f"of its chromosomes, such as {name}:{place:,} of {ends[names.index(name)]:,}. "
@@ -234,7 +234,7 @@ def settle_build(
             )
     if stated or len(fitting) < 2:
         return stated or next(iter(fitting), None)
-    counts = np.bincount(chrom.codes, minlength=len(known))
+    counts = np.bincount(coded.codes, minlength=len(known))
     return _build_by_ends(last[known], counts[known], fitting)
 
 
@@ -293,7 +293,7 @@ def _coded(
     names = {kind: _tidy(spellings[kind]) for kind in present}
     numbered = {kind: name for kind, name in names.items() if name.isdecimal() and int(name) > 22}
     places = {
-        name: np.empty(0) if pos is None else pos[(kinds == kind) & (pos > 0)]
+        name: np.empty(0, int) if pos is None else pos[(kinds == kind) & (pos > 0)]
         for kind, name in islice(numbered.items(), _MAX_CODES + 1)
     }
     coding = _human_coding(places)

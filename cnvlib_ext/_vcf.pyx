@@ -291,7 +291,7 @@ cdef int binary_site(
     if kind < 0 or not fits:
         return BAD_RECORD
     passed[0] = item.start == item.stop or (kind <= BCF_INT32 and integer(item.start, kind) == 0)
-    for k in range(n_info if flag >= 0 else 0):
+    for _ in range(n_info if flag >= 0 else 0):
         found = key(&shared)
         if found < 0 or vector(&shared, 1, &item) < 0:
             return BAD_RECORD

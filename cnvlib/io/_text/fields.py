@@ -84,7 +84,7 @@ def is_set(flags: pa.Array | pa.ChunkedArray) -> Mask:
     return np.asarray(pc.is_in(words, pa.array(sorted(YES | {"1", "1.0"}), TEXT)))
 
 
-def stacked(columns: list[pa.ChunkedArray]) -> Floats:
+def as_rows(columns: list[pa.ChunkedArray]) -> Floats:
     """Return columns as the rows of an array, with NaN where one is null."""
     parts = [part for column in columns for part in column.chunks]
     return np.asarray(pa.concat_arrays(parts)).reshape(len(columns), -1)

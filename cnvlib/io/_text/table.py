@@ -27,10 +27,10 @@ from cnvlib.io._text.fields import (
     MISSING,
     SAMPLE,
     TEXT,
+    as_rows,
     first_non_number,
     key,
     numbers,
-    stacked,
 )
 from cnvlib.io._text.plain import Columns
 
@@ -106,7 +106,7 @@ class Table:
             if (values := plain.matrix(chunk, self.separator, self.width)) is not None:
                 yield values
             elif len(batch := self._parse(chunk, columns, (), offset)):
-                yield stacked(batch.columns)
+                yield as_rows(batch.columns)
 
     def _chunks(self) -> Iterator[tuple[int, bytes]]:
         offset = self.offset

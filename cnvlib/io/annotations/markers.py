@@ -127,8 +127,8 @@ def load(source: MarkerTables, alleles: bool = False) -> pd.DataFrame:
                 place = attrs if isinstance(given, pd.DataFrame) else attrs["declared"]
                 place[key] = part.attrs[key]
     builds = {genome.name_build(part.attrs.get("build")) for part in parts if "pos" in part}
-    if len(builds := builds & genome.CHROMOSOME_LENGTHS.keys()) > 1:
-        raise InputError(f"The tables of markers are of different builds: {some(sorted(builds))}.")
+    if len(known := [name for name in genome.CHROMOSOME_LENGTHS if name in builds]) > 1:
+        raise InputError(f"The tables of markers are of different builds: {some(known)}.")
     frame = parts[0] if len(parts) == 1 else pd.concat(parts, ignore_index=True)
     frame.attrs = attrs
     return frame

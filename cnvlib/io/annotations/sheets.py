@@ -143,7 +143,7 @@ def _is_header(fields: list[str]) -> bool:
 
 
 def _text_cells(path: Path) -> tuple[pd.DataFrame, str]:
-    """Return the sheet as text under its final headings, and its kind as `_code_status` takes it."""
+    """Return the sheet as text under its final headings, and its kind for `_code_status`."""
     if compression.head(path).startswith(_WORKBOOKS):
         (header, cells), kind = _workbook(path), "table"
     else:

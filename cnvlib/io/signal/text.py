@@ -26,9 +26,9 @@ from cnvlib.io._text.fields import (
     POSITION,
     SAMPLE,
     TEXT,
+    as_rows,
     is_set,
     key,
-    stacked,
 )
 from cnvlib.io._text.header import find_table
 from cnvlib.io._text.lines import UnrecognisedError
@@ -186,7 +186,7 @@ class DataTable(TableReader):
             by_name = dict(zip(batch.column_names, batch.columns, strict=True))
             for variables, samples in groups.items():
                 values = {
-                    name: stacked([by_name[str(places[sample][name])] for sample in samples])
+                    name: as_rows([by_name[str(places[sample][name])] for sample in samples])
                     for name in variables
                 }
                 yield Block(
@@ -231,7 +231,7 @@ class FinalReport(TableReader):
         sample = self.table.columns(sample=(SAMPLE, TEXT))
         columns = described | sample | {name: found[name] for name in names}
         for batch in self.table.batches(columns, filled=["name", *sample]):
-            values = {name: stacked([batch[name]]) for name in names}
+            values = {name: as_rows([batch[name]]) for name in names}
             if sample:
                 flat = {name: array[0] for name, array in values.items()}
                 yield Block(_markers(batch, described), batch["sample"], flat, species=self.species)
@@ -253,7 +253,7 @@ class Summary(TableReader):
         columns = {"name": (name, TEXT)} | {str(index): (index, FLOAT) for index in arrays}
         logarithms = None
         for batch in table.batches(columns, filled=["name"]):
-            names, values = batch["name"], stacked(batch.columns[1:])
+            names, values = batch["name"], as_rows(batch.columns[1:])
             is_a, is_b = (np.asarray(pc.ends_with(names, suffix)) for suffix in ("-A", "-B"))
             if logarithms is None:
                 self._require_summary(names, is_a | is_b)
