@@ -198,3 +198,20 @@ def test_the_xy_of_an_old_store_joins_x(data):
     found = qc.measure(ArrayData(data.ds.assign_coords(chrom=("marker", chrom))))
     assert list(found.chromosomes) == list(data.chromosomes)
     assert np.flatnonzero(found.values("pseudoautosomal")).tolist() == paired.tolist()
+
+
+@pytest.mark.parametrize("labelled", [True, False])
+def test_a_males_pseudoautosomal_deletion_leaves_one_copy(data, labelled):
+    males, first = of_sex(data, "male"), data.chromosomes["X"].start
+    tip = slice(first, first + 60)
+    herd = grafted(data, males, np.resize(of_sex(data, "female"), len(males)), tip)
+    lrr, baf = herd.values("lrr"), herd.values("baf")
+    lost = males[0], slice(first + 20, first + 60)
+    lrr[lost], baf[lost] = lrr[lost] - 0.55, baf[lost].round()
+    markers = herd.markers
+    if labelled:
+        markers.loc[markers.index[tip], "chrom"] = "XY"
+    study = analyze(rebuilt(herd, markers=markers, species="human" if labelled else "cattle"))
+    (call,) = study.calls.query("chrom == 'X'").itertuples()
+    assert (call.sample, call.copy_number) == (data.values("sample")[males[0]], 1)
+    assert call.end == data.values("pos")[tip][-1]
