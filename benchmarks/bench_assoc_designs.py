@@ -6,7 +6,8 @@ error is the share of drawn phenotypes with any ``p_bonferroni`` under 0.05.
 **Tied traits.** 2,000 samples and 500 CNVs with 2 to 200 carriers.
 
 **Relatives.** 600 samples, 6,000 SNPs and 500 CNVs that are passed down the pedigree. Traits have a
-heritability of 0.5; the top 20% are cases.
+heritability of 0.5; the top 20% are cases. There are 900 measurements and 300 statuses, so the
+rates have standard errors of 0.007 and 0.013; without kinship, 100 of each.
 
 **Survival.** 5,000 samples, a covariate, 2% events, and CNVs with 2 to 100 carriers.
 
@@ -48,7 +49,7 @@ def tied_traits(options: Options) -> Iterator[Figure]:
 
 
 def relatives(options: Options) -> Iterator[Figure]:
-    rng, n, draws = np.random.default_rng(0), options.size(600, 200), options.size(300, 2)
+    rng, n, draws = np.random.default_rng(0), options.size(600, 200), options.size(900, 3)
     pedigrees = {
         "15 half-sib families": Pedigree.half_sibs(n, 15),
         "a closed herd": Pedigree.closed_herd(n, 10, rng),
@@ -58,14 +59,14 @@ def relatives(options: Options) -> Iterator[Figure]:
         data = pedigree.study(6000, 500, rng).isel(markers=slice(0, 500))
         measured = pedigree.traits(draws, 0.5, rng)
         cases = measured > np.quantile(measured, 0.8, axis=1, keepdims=True)
-        for trait, values in (("a measurement", measured), ("cases", cases)):
+        for trait, values in (("a measurement", measured), ("cases", cases[::3])):
             hits = scan_draws(data, list(values), **QUICK_TESTS)
             error = family_wise_error(hits)
             yield Figure(f"Family-wise error in {name}, {trait}", error, at_most=0.07)
             naive = scan_draws(
                 data, list(values[:100]), relatives=False, adjust=False, **QUICK_TESTS
             )
-            yield Figure("The same, ignoring kinship", family_wise_error(naive))
+            yield Figure(f"The same without kinship, {name}, {trait}", family_wise_error(naive))
         yield Figure(f"Samples tested in {name}", 100 * hits["n"].min() / n, "%", at_least=95)
 
 

@@ -13,7 +13,7 @@ def with_probabilities(p_loss: np.ndarray, **columns: object) -> ArrayData:
     n_samples, n_markers = p_loss.shape
     return ArrayData.from_arrays(
         markers=markers(n_markers),
-        samples=pd.DataFrame({"sample": np.arange(n_samples).astype(str), **columns}),
+        samples=pd.DataFrame({"sample": [f"s{i}" for i in range(n_samples)], **columns}),
         p_loss=p_loss,
     )
 

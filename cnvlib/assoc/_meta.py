@@ -22,7 +22,8 @@ _NUMBERS = (*rows.MOMENTS, *_SUMMED, "beta", "se")
 _NAMES = ("marker", "set", "measure", "syndrome")
 _NEAR = 2.0  # within this many SDs, the normal distribution serves
 _MAX_EXACT = 32  # carriers, up to which the scan's test is exact
-_MIN_CELL = 10  # carriers, for an estimate to be nearly normal
+_MIN_INFORMATION = 2.0  # for an estimate to be nearly normal: 8 carriers, if half are cases
+_COMMON = 0.05
 _MIN_STEP = 0.01  # of a score's SD: with smaller steps, it is as good as normal
 _NEARLY_POISSON = 0.99  # a Poisson count's kurtosis is its skewness squared
 _MAX_TILT = 20.0
@@ -301,7 +302,8 @@ def _test(own: dict[str, Doubles], trait: str, min_carriers: float) -> tuple[Row
     q = np.full(len(found), np.nan)
     q[here] = _fill(tested, scores, score[:, here], variance[:, here], trait)
     found[here] = tested
-    _weigh_effects(found, own, present)
+    if trait != "quantitative":
+        _weigh_effects(found, own, present)
     df = np.where(present.sum(0) > 1, present.sum(0) - 1, np.nan)
     signs = np.where(present, np.where(score < 0, "-", "+"), "?")
     return found, {
@@ -313,8 +315,8 @@ def _test(own: dict[str, Doubles], trait: str, min_carriers: float) -> tuple[Row
 
 
 def _weigh_effects(found: Rows, own: dict[str, Doubles], present: Mask) -> None:
-    """Where every cohort has many carriers of both classes, pool their own, fuller, estimates."""
-    enough = np.minimum(own["case_carriers"], own["control_carriers"]) >= _MIN_CELL
+    """Where the CNV is rare in no cohort, pool their own, fuller, estimates."""
+    enough = (own["variance"] >= _MIN_INFORMATION) | (own["carriers"] >= _COMMON * own["n"])
     here = np.flatnonzero((~present | (enough & (own["se"] > 0))).all(0) & ~np.isnan(found["p"]))
     weight, pooled = np.where(present, own["se"], np.inf)[:, here] ** -2, found[here]
     beta = np.nansum(weight * own["beta"][:, here], 0) / weight.sum(0)

@@ -57,8 +57,9 @@ class StudyDesign:
 
     def with_relatives(self, model: Regression) -> Null:
         """Return the model, mixed if some of its samples are related."""
-        families = self.structure.families(model.samples.rows) if self.structure else []
-        return mixed.with_relatives(model, families) if families else model
+        if not self.structure or not (families := self.structure.families(model.samples.rows)):
+            return model
+        return mixed.with_relatives(model, families, self.structure.n_snps)
 
 
 class _Selection:

@@ -58,6 +58,15 @@ def test_a_cohort_with_one_carrier_counts(data):
     assert hits["ci_low"][0] > 0
 
 
+def test_a_common_cnvs_pooled_effect_lies_between_the_cohorts():
+    case = np.arange(50) < 25
+    parts = [
+        study(np.isin(np.arange(50), [*range(k), 30, 31, 32])[:, None], case=case) for k in (15, 18)
+    ]
+    row = assoc.meta([assoc.scan(part, "case", terms="loss") for part in parts]).iloc[0]
+    assert row["beta_1"] < row["beta"] < row["beta_2"]
+
+
 def test_heterogeneity(data):
     hits = assoc.meta(scans(data))
     assert hits["direction"][1] == "+--"

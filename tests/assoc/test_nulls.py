@@ -184,7 +184,8 @@ def test_a_measurement_of_relatives_gets_generalised_least_squares(related):
         whole = np.column_stack([x, np.linalg.solve(root, related.values("p_loss")[:, row.Index])])
         slopes, (squares,), *_ = np.linalg.lstsq(whole, z)
         se = np.sqrt(squares / 315 * np.linalg.inv(whole.T @ whole)[-1, -1])
-        assert_allclose([row.beta, row.se], [slopes[-1], se], atol=0.01 * se)
+        assert row.beta == pytest.approx(slopes[-1], abs=0.01 * se)
+        assert 0.99 < row.se / se < 1.02
 
 
 @pytest.mark.parametrize(
@@ -209,6 +210,13 @@ def test_kinship_removes_the_inflation_in_a_herd(rng):
         scan_draws(data, cases, terms="loss", adjust=False, relatives=r)["p"] for r in (True, False)
     )
     assert (ours < 0.01).mean() < 0.015 < 0.025 < (naive < 0.01).mean()
+
+
+def test_kinship_from_few_snps_does_not_inflate_a_measurement(rng):
+    pedigree = Pedigree.closed_herd(300, 6, rng)
+    data = pedigree.study(1500, 1500, rng)
+    hits = scan_draws(data, list(pedigree.traits(12, 0.8, rng)), terms="loss", adjust=False)
+    assert stats.chi2.isf(hits["p"].dropna(), 1).mean() == pytest.approx(1, abs=0.03)
 
 
 def test_with_very_many_strata_relatives_leave(related, monkeypatch):

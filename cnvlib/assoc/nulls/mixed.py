@@ -86,7 +86,7 @@ class Mixed(Null):
         return self.given.shuffled(rng) / np.sqrt(left)
 
 
-def with_relatives(model: Regression, families: Families) -> Null:
+def with_relatives(model: Regression, families: Families, n_snps: int) -> Null:
     """Return the model with a random effect, or as it is if relatives are no more alike."""
     samples, n = model.samples, len(model.eta)
     # A lone sample's genetic value adds to a measurement's variance, but not to a status's.
@@ -114,6 +114,8 @@ def with_relatives(model: Regression, families: Families) -> Null:
         if settled and (model.free_scale or moved < _TOLERANCE):
             break
         step = min(step, 2 * ratio + 1)
+    if model.free_scale:  # quasi-likelihood's scores err on the safe side as they are
+        scale *= 1 + ratio * _sampling_error(projection.precision * kinship, families, n_snps)
     single = _Projection(
         projection.precision.astype(np.float32),
         projection.fixed.astype(np.float32),
@@ -125,6 +127,17 @@ def with_relatives(model: Regression, families: Families) -> Null:
         "variance_ratio": ratio,
     }
     return Mixed(samples, given.eta, given.mean, given.weight, given, single, float(scale), facts)
+
+
+def _sampling_error(products: Matrix, families: Families, n_snps: int) -> float:
+    """Return what the SNPs' sampling error adds to a score's variance, for each unit of the ratio.
+
+    A family's relationship matrix is a Wishart draw, and the model fits some of its error. By
+    Stein's lemma the variance then rises by the share tr(S K) / n_snps, to first order.
+    """
+    each = products.sum(1)
+    squares = sum(np.square(each[members].sum(1)).sum() for members, _ in families)
+    return float(squares / (n_snps * each.sum()))
 
 
 def _precision(families: Families, alone: Doubles, weight: Doubles, ratio: float) -> Matrix:
