@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cnvlib._core.data import ArrayData
-from cnvlib._core.fitted import Savable
+from cnvlib._core.fitted import FilePath, Savable
 from cnvlib._core.tiles import Floats, Mask, Tile, length, range_at
 from cnvlib.errors import InputError
 from cnvlib.hmm.engine import batch_size
@@ -109,6 +109,16 @@ class Model(Savable, ABC):
             The model as a reference for later samples, which may be shared.
         """
         return self
+
+    def save(self, path: FilePath) -> None:
+        """Write the `anonymous` model to a file, whole or not at all.
+
+        Parameters
+        ----------
+        path
+            The file, usually named ``*.npz``. One that exists is replaced.
+        """
+        Savable.save(self.anonymous(), path)
 
     def _after(self, preprocessing: tuple[Savable, ...]) -> Self:
         """Return this model with other `preprocessing`. A subclass need not be a dataclass."""

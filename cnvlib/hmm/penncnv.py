@@ -203,11 +203,12 @@ class PosteriorOnAccess(posterior.ProbabilityStep):
     model: PennCNVModel
 
     def variables(self, data: ArrayData) -> dict[str, xr.Variable]:
-        read = partial(_read_posterior, self.model.bind(data))
+        read = partial(_read_posterior, self.model, data)
         return posterior.lazy_variables(data.shape, self.model.copies, read)
 
 
-def _read_posterior(chain: Chain, name: str, tile: Tile) -> Floats:
+def _read_posterior(model: PennCNVModel, data: ArrayData, name: str, tile: Tile) -> Floats:
+    chain = model.bind(data)
     out = posterior.certainly_normal(name, chain.copies, chain.stretches, tile)
     for columns, span in in_ranges([(span, span) for span, _ in chain.stretches], tile.markers):
         whole, wanted = Tile(tile.samples, span), positions(tile.markers)[columns] - span.start
