@@ -14,9 +14,9 @@ from cnvlib._core.display import counted
 from cnvlib.cli import demo as demonstration
 from cnvlib.cli import loading, plotting
 from cnvlib.cli.loading import Calls, flag
-from cnvlib.cli.paths import is_store
+from cnvlib.cli.paths import is_plink, is_store
 from cnvlib.errors import InputError
-from cnvlib.pipeline import Study, analyze, check_test
+from cnvlib.pipeline import Study, analyze, check_test, methods
 
 
 def demo(
@@ -63,6 +63,9 @@ def call(
     reading = _taken(options, "inputs", "shared_markers", *loading.READING)
     calling = _taken(options, "method", "reference", "haplotypes")
     phenotype = _phenotype(options)
+    methods.choose(calling.get("method"))
+    if calls and is_plink(calls):
+        raise InputError("PLINK's files are written by 'cnvlib export STUDY calls'.")
     data = loading.signal(**reading)
     if phenotype:
         check_test(data, phenotype, method=calling.get("method"), **options)
@@ -89,16 +92,18 @@ def join(*, studies: list[str], output: str) -> str:
 def export(
     *, study: str, table: str, output: str, format: str | None = None, **options: Any
 ) -> str:
-    if (format or options) and not (format and table == "associations"):
+    if (format or "term" in options) and not (format and table == "associations"):
         raise InputError("--format is for associations, and --term for --format.")
+    if "phenotype" in options and not (table == "calls" and is_plink(output)):
+        raise InputError("--phenotype is for calls that are written as PLINK's .cnv.")
     found = Study.load(study)
     rows = loading.associations(found) if table == "associations" else getattr(found, table)
     if rows is None:
-        raise InputError(f"{study} has no {table}: the method {found.method!r} finds none.")
+        raise InputError(f"{study} has no {table}: its method does not look for them.")
     if format:
         {"metal": io.write_metal, "gwas-ssf": io.write_gwas_ssf}[format](rows, output, **options)
     elif table == "calls":
-        _write_calls(rows, output, found.data)
+        _write_calls(rows, output, found.data, **options)
     else:
         io.write_table(rows, output)
     return ""
@@ -264,12 +269,14 @@ def _tests(table: pd.DataFrame, path: str) -> str:
     return f"{account}; the smallest p is {table['p'].min():.2g}" if table["p"].count() else account
 
 
-def _write_calls(calls: pd.DataFrame, path: str, data: ArrayData | None = None) -> None:
+def _write_calls(
+    calls: pd.DataFrame, path: str, data: ArrayData | None = None, **plink: Any
+) -> None:
     """Write calls in the format that the name ends in."""
     suffixes = Path(path.lower().removesuffix(".gz")).suffixes
     writers = {".rawcnv": io.write_rawcnv, ".vcf": io.write_vcf, ".bed": io.write_bed}
-    if path.endswith(".cnv"):
-        io.write_plink_cnv(calls, path.removesuffix(".cnv"), data=data)
+    if is_plink(path):
+        io.write_plink_cnv(calls, path.removesuffix(".cnv"), data=data, **plink)
     elif kinds := [suffix for suffix in suffixes if suffix in writers]:
         writers[kinds[-1]](calls, path, data=data)
     else:

@@ -9,6 +9,7 @@ import pandas as pd
 
 from cnvlib import io, segments
 from cnvlib._core.data import ArrayData
+from cnvlib.cli.options import Region
 from cnvlib.cli.paths import is_store
 from cnvlib.errors import InputError
 from cnvlib.pipeline import Study, archive
@@ -99,7 +100,9 @@ def tables(options: dict[str, Any], species: str | None) -> dict[str, Any]:
     options = dict(options)
     build = options.pop("regions_build", None)
     for name, path in options.items():
-        if name in _ON_GENOME:
+        if isinstance(path, Region):
+            options[name] = segments.tables.as_regions(path, species)
+        elif name in _ON_GENOME:
             options[name] = _ON_GENOME[name](path, species=species, build=build)
         elif name in _OTHER_TABLES:
             options[name] = _OTHER_TABLES[name](path)

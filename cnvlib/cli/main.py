@@ -15,7 +15,12 @@ from cnvlib.cli.options import COMMANDS, RUNNING
 
 _FAILED, _INTERRUPTED, _BROKEN_PIPE = 1, 130, 141
 _KEYWORD = re.compile(r"(?<= )(\w+)=(?:(?=[ .,;]|$)|['\"]([^'\"]*)['\"])")
-_ADVICE = {"use io.read_cel": "give --probes and --markers"}
+_ADVICE = {
+    "use io.read_cel": "give --probes and --markers",
+    "io.liftover": "'cnvlib liftover'",
+    "Study.save": "'cnvlib call'",
+    "pass overwrite=True to replace": "move those files",
+}
 
 
 def _parser() -> ArgumentParser:

@@ -4,6 +4,7 @@ An option's name is the library's keyword. One that is not given is not passed o
 is the library's. The type of a path says what the command does with it; see `cnvlib.cli.paths`.
 """
 
+import re
 from argparse import BooleanOptionalAction
 from typing import Any, NamedTuple
 
@@ -12,12 +13,20 @@ class Input(str):
     """A file, folder or glob that is read."""
 
 
+class Region(str):
+    """Text such as chr3:3.9M-4.1M, given in place of a file of regions."""
+
+
 class Output(str):
     """A path that is written."""
 
 
 class FileOutput(Output):
     """A file, or "-" for standard output."""
+
+
+class TableOutput(FileOutput):
+    """A file with tabs or commas."""
 
 
 class StudyOutput(Output):
@@ -75,11 +84,18 @@ def _off(name: str, help: str) -> Option:
     return _option(f"--no-{name}", help, dest=name, action="store_false")
 
 
+def _regions(text: str) -> Input | Region:
+    return (
+        Region(text) if re.fullmatch(r"\w+:[\d.,_]+\w{0,2}-[\d.,_]+\w{0,2}", text) else Input(text)
+    )
+
+
+_REGIONS: dict[str, Any] = {"type": _regions, "metavar": "FILE_OR_REGION"}
 _SEVERAL: dict[str, Any] = {"nargs": "+", "action": "extend"}
 _CALL_FORMATS = "as .tsv, .csv, .rawcnv, .bed, .vcf or PLINK's .cnv"
 
 _STUDY = _reads("study", "a folder from 'cnvlib call'", "STUDY")
-_TABLE = _output("the table, as .tsv or .csv")
+_TABLE = _output("the table, as .tsv or .csv", type=TableOutput)
 _REPORT = _writes("--report", "also write an HTML report")
 _SHEET = _reads("--samples", "a sample sheet, with further columns")
 _OTHER_CALLS = _reads("--calls", "calls to use in place of the study's, such as filtered ones")
@@ -196,8 +212,8 @@ COMMANDS: dict[str, tuple[str, list[Option]]] = {
                 action="store_true",
             ),
             _off("haplotypes", "do not use the haplotypes that samples share"),
-            _writes("--calls", f"write the calls, {_CALL_FORMATS}"),
-            _writes("--qc", "write the samples' quality, as .tsv or .csv"),
+            _writes("--calls", "write the calls, as .tsv, .csv, .rawcnv, .bed or .vcf"),
+            _writes("--qc", "write the samples' quality, as .tsv or .csv", type=TableOutput),
             _REPORT,
             *_testing(required=False),
             _SCAN,
@@ -217,6 +233,7 @@ COMMANDS: dict[str, tuple[str, list[Option]]] = {
             _option("table", "which", choices=["calls", "qc", "mosaics", "loci", "associations"]),
             _output(f"a .tsv or .csv; calls {_CALL_FORMATS}"),
             _option("--format", "for associations", choices=["metal", "gwas-ssf"]),
+            _column("--phenotype", "for the .fam beside PLINK's .cnv"),
             _option("--term", "for --format: the one term to write, such as loss"),
         ],
     ),
@@ -251,8 +268,8 @@ COMMANDS: dict[str, tuple[str, list[Option]]] = {
             _number("--max-count", "of like calls in the cohort"),
             _number("--max-population-frequency", "of calls from 'annotate --frequencies'", float),
             _reads("--samples", "the cohort, for --max-frequency without a study"),
-            _reads("--within", "only calls in these regions"),
-            _reads("--exclude", "no calls in these regions"),
+            _option("--within", "only calls there", **_REGIONS),
+            _option("--exclude", "no calls there", **_REGIONS),
             _option("--masks", "no calls in the build's usual artefacts", action="store_true"),
             _number("--min-overlap", "the share of a call that counts as inside", float),
             _REGIONS_BUILD,

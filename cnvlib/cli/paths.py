@@ -19,6 +19,7 @@ from cnvlib.cli.options import (
     StoreOutput,
     StudyOutput,
     StudyUpdate,
+    TableOutput,
     Workdir,
 )
 from cnvlib.errors import InputError
@@ -30,10 +31,16 @@ Options = dict[str, Any]
 Role = TypeVar("Role", bound=str)
 
 STDIN, STDOUT = ("-", "/dev/stdin"), ("-", "/dev/stdout")
+_NO_TABLES = (".bed", ".cnv", ".rawcnv", ".vcf", ".xls", ".xlsx")
 
 
 def is_store(path: str | Path) -> bool:
     return _store.exists(_store.Folder.at(path))
+
+
+def is_plink(path: str) -> bool:
+    """Return whether an output is PLINK's ``.cnv``, beside which two more files are written."""
+    return isinstance(path, FileOutput) and path.endswith(".cnv")
 
 
 def checked(options: Options) -> Options:
@@ -46,6 +53,8 @@ def checked(options: Options) -> Options:
         role = StoreOutput if is_store(options["source"]) else FileOutput
         options["output"] = role(options["output"])
     inputs, outputs = _of_role(options, Input) + lists, _of_role(options, Output)
+    for output in filter(is_plink, list(outputs)):
+        outputs += [FileOutput(f"{output}.map"), FileOutput(Path(output).with_suffix(".fam"))]
     for paths, names, stream in ((inputs, STDIN, "input"), (outputs, STDOUT, "output")):
         if sum(path in names for path in paths) > 1:
             raise InputError(f"Only one path can be standard {stream}.")
@@ -194,6 +203,8 @@ def _obstacle(output: Output, others: list[Output]) -> str | None:
     target, is_file = _resolved(output), isinstance(output, FileOutput)
     if output in STDOUT:
         return "a folder cannot go to standard output"
+    if isinstance(output, TableOutput) and Path(output.removesuffix(".gz")).suffix in _NO_TABLES:
+        return "this result is a table, so name it .tsv or .csv"
     if target.exists() and target.is_dir() == is_file:
         return f"it is a {'folder' if is_file else 'file'}"
     studies = [_resolved(other) for other in others if isinstance(other, StudyOutput)]

@@ -33,7 +33,7 @@ def manhattan(hits: pd.DataFrame, *, phenotype: str | None = None, ax: Axes | No
     Parameters
     ----------
     hits : pandas.DataFrame
-        From `cnvlib.assoc.scan` or `cnvlib.assoc.meta`.
+        From `cnvlib.assoc.scan`, `cnvlib.assoc.sets` or `cnvlib.assoc.meta`.
     phenotype : str, optional
         Which one, from a scan of several.
     ax : matplotlib.axes.Axes, optional
@@ -51,7 +51,10 @@ def manhattan(hits: pd.DataFrame, *, phenotype: str | None = None, ax: Axes | No
     >>> cnvlib.plot.manhattan(study.associations).get_title("left")
     'case'
     """
-    hits, facts = _of_phenotype(hits, phenotype, ["chrom", "pos", "p"])
+    hits, facts = _of_phenotype(hits, phenotype, ["chrom", "p"])
+    if "pos" not in hits:
+        require_columns(hits, ["start", "end"], "associations")
+        hits = hits.assign(pos=(hits["start"] + hits["end"] + 1) // 2)
     ax = canvas.panel(ax, canvas.WIDE)
     if not hits.empty:
         ends = hits.groupby("chrom", observed=True)["pos"].agg(["min", "max"])
@@ -81,7 +84,7 @@ def qq(hits: pd.DataFrame, *, phenotype: str | None = None, ax: Axes | None = No
     Parameters
     ----------
     hits : pandas.DataFrame
-        From `cnvlib.assoc.scan` or `cnvlib.assoc.meta`.
+        From `cnvlib.assoc.scan`, `cnvlib.assoc.sets` or `cnvlib.assoc.meta`.
     phenotype : str, optional
         Which one, from a scan of several.
     ax : matplotlib.axes.Axes, optional

@@ -152,8 +152,11 @@ def family(
         megabases(grid[-1, k], window.chrom)
     lows, highs = zip(*(ax.get_ylim() for ax in grid[0]), strict=True)
     margin = 0.02 * np.ptp(x) or 1e-3
+    core = x[[window.core.start - window.shown.start, window.core.stop - window.shown.start - 1]]
     for (track, member), ax in np.ndenumerate(grid):
         ax.set_xlim(x[0] - margin, x[-1] + margin)
+        for edge in core if window.core != window.shown else ():
+            ax.axvline(edge, color=INK, lw=0.6, ls=":")
         if track == 0:
             ax.set_ylim(min(lows), max(highs))
         if member:

@@ -88,6 +88,8 @@ def scans(results: Results, hits: pd.DataFrame | None) -> list[Scan]:
     if hits is None:
         return []
     facts = facts_by_phenotype(hits)
+    if "marker" not in hits or "cohorts" in hits.attrs:
+        raise InputError("A report tells of this study's scan; plot.manhattan draws other tests.")
     names = list(facts)
     if len(names) > MAX_PHENOTYPES:
         names = list(_smallest_p(hits).index[:MAX_PHENOTYPES])

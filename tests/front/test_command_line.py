@@ -25,6 +25,7 @@ def folder(tmp_path_factory):
     io.write_signal(data, folder / "signal")
     io.write_pfb(data, folder / "chip.pfb")
     data.samples.to_csv(folder / "sheet.csv")
+    (folder / "ours.fam").write_text("S01 S01 0 0 1 2\n")
     (folder / "list.txt").write_text("signal/S01.txt\n")
     (folder / "alias.txt").symlink_to(folder / "signal" / "S01.txt")
     (folder / "links").mkdir()
@@ -112,6 +113,7 @@ def test_plot(run, folder, words):
         ("call store -o -", "cannot go to standard output"),
         ("call store -o new --calls - --qc -", "Only one path"),
         ("call -o new", "no input"),
+        ("call store -o new --calls new.cnv", "cnvlib export"),
         ("call store signal/S01.txt -o new", "Import those too"),
         ("call store ./store -o new", "given twice"),
         ("call store -o new --event died", "--event needs --phenotype"),
@@ -176,6 +178,8 @@ def no_work(monkeypatch):
         "plot study sizes -o study/data.zarr/zarr.json",
         "assoc study --phenotype case -o study/calls.arrow",
         "filter sheet.csv -o sheet.csv",
+        "filter study --samples ours.fam -o ours.cnv",
+        "annotate study -o new.bed",
     ],
 )
 def test_no_output_destroys_an_input(run, folder, no_work, line):
@@ -213,6 +217,14 @@ def test_a_dash_is_standard_output_and_input(run, folder, monkeypatch):
     out = run("filter - --kind loss -o /dev/stdout").out
     assert out.count("\n") - 1 == (calls["kind"] == "loss").sum()
     assert not (folder / "-").exists()
+
+
+def test_a_region_may_be_typed(run, folder):
+    calls = cnvlib.Study.load(folder / "study").calls
+    call = calls.iloc[0]
+    out = run(f"filter study --exclude chr{call.chrom}:{call.start:,}-{call.end} -o -").out
+    expected = cnvlib.segments.filter(calls, exclude=calls.head(1)[["chrom", "start", "end"]])
+    assert out.count("\n") - 1 == len(expected) < len(calls)
 
 
 def test_a_named_pipe_is_written_and_not_replaced(run, folder):

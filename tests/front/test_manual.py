@@ -9,7 +9,6 @@ from html import unescape
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 import pytest
 from matplotlib.figure import Figure
 from support import run
@@ -26,13 +25,14 @@ FURTHER = """
 join first second -o joined
 cnvrs study -o cnvrs.tsv
 export study associations --format metal --term loss -o metal.txt
-export study calls -o plink.cnv
-filter plink.cnv --samples everyone.csv --max-frequency 0.05 -o foreign.tsv
+export study calls --phenotype case -o plink.cnv
+filter plink.cnv --samples plink.fam --max-frequency 0.05 -o foreign.tsv
 family kin check --pedigree trio.csv -o check.tsv
 family kin tdt -o tdt.tsv
 mosaics kin -o mosaics.tsv
 burden study --phenotype case --genes genes.bed --gene-sets sets.csv -o gene_sets.tsv
 plot study carriers --region chr16:29M-31M --by case --genes genes.bed -o carriers.png
+plot genes.tsv manhattan -o genes.png
 plot study ancestry --by chip -o ancestry.png
 """
 
@@ -41,8 +41,6 @@ plot study ancestry --by chip -o ancestry.png
 def results(cohort_files, tmp_path_factory):
     """The folder after every named block of the page, and then the commands that those omit."""
     folder = shutil.copytree(cohort_files, tmp_path_factory.mktemp("manual") / "files")
-    sheets = [pd.read_csv(folder / f"{chip}.csv") for chip in ("gsa", "omni")]
-    pd.concat(sheets).to_csv(folder / "everyone.csv", index=False)
     (folder / "sets.csv").write_text("set,gene\nA,GENE13\nA,GENE14\nB,GENE300\n")
     blocks = re.findall(r":name: .*\n((?:\n|   .*\n)+)", PAGE)
     assert len(blocks) == 3
