@@ -151,7 +151,7 @@ def _eligible(given: Confounders, outcome: Outcome) -> _Selection:
     chosen = _Selection(data.n_samples)
     chosen.keep(data.values("passed", default=True), "failed quality control")
     if "sex_mismatch" in data:  # a likely swap: the phenotype is someone else's
-        chosen.keep(~data.values("sex_mismatch").astype(bool), "sex differs from the sheet")
+        chosen.keep(data.values("sex_mismatch") != 1, "sex differs from the sheet")
     chosen.keep(~np.isnan(outcome.values), _NO_PHENOTYPE)
     chosen.keep(outcome.entry < outcome.time, "no time at risk")
     for covariate, values in given.covariates.items():

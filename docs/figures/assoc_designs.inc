@@ -7,7 +7,8 @@ error is the share of drawn phenotypes with any ``p_bonferroni`` under 0.05.
 **Tied traits.** 2,000 samples and 500 CNVs with 2 to 200 carriers.
 
 **Relatives.** 600 samples, 6,000 SNPs and 500 CNVs that are passed down the pedigree. Traits have a
-heritability of 0.5; the top 20% are cases.
+heritability of 0.5; the top 20% are cases. There are 900 measurements and 300 statuses, so the
+rates have standard errors of 0.007 and 0.013; without kinship, 100 of each.
 
 **Survival.** 5,000 samples, a covariate, 2% events, and CNVs with 2 to 100 carriers.
 
@@ -40,46 +41,46 @@ with the cohort as a stratum. The chi-square is that of the p-value, at CNVs wit
      - 0.0383
      - ≤ 0.07
    * - Family-wise error in 15 half-sib families, a measurement
-     - 0.08
-     - ≤ 0.07 **missed**
-   * - The same, ignoring kinship
-     - 0.87
+     - 0.0533
+     - ≤ 0.07
+   * - The same without kinship, 15 half-sib families, a measurement
+     - 0.84
      -
    * - Family-wise error in 15 half-sib families, cases
-     - 0.0133
+     - 0.0367
      - ≤ 0.07
-   * - The same, ignoring kinship
-     - 0.44
+   * - The same without kinship, 15 half-sib families, cases
+     - 0.42
      -
    * - Samples tested in 15 half-sib families
      - 100 %
      - ≥ 95
    * - Family-wise error in a closed herd, a measurement
-     - 0.08
-     - ≤ 0.07 **missed**
-   * - The same, ignoring kinship
-     - 0.93
+     - 0.0344
+     - ≤ 0.07
+   * - The same without kinship, a closed herd, a measurement
+     - 0.96
      -
    * - Family-wise error in a closed herd, cases
-     - 0.03
+     - 0.0367
      - ≤ 0.07
-   * - The same, ignoring kinship
-     - 0.46
+   * - The same without kinship, a closed herd, cases
+     - 0.68
      -
    * - Samples tested in a closed herd
      - 100 %
      - ≥ 95
    * - Family-wise error in sib pairs, a measurement
-     - 0.05
+     - 0.0444
      - ≤ 0.07
-   * - The same, ignoring kinship
-     - 0.12
+   * - The same without kinship, sib pairs, a measurement
+     - 0.1
      -
    * - Family-wise error in sib pairs, cases
-     - 0.03
+     - 0.0267
      - ≤ 0.07
-   * - The same, ignoring kinship
-     - 0.06
+   * - The same without kinship, sib pairs, cases
+     - 0.1
      -
    * - Samples tested in sib pairs
      - 100 %
