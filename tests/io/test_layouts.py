@@ -56,7 +56,7 @@ def test_a_new_format_takes_one_recogniser(tmp_path, save, monkeypatch):
 def test_subfolders_are_read(cohort):
     for row, folder in enumerate([".", "plate1", "plate2/redo"]):
         (cohort.folder / folder).mkdir(parents=True, exist_ok=True)
-        cohort.save(cohort.wide([row]), f"{folder}/signal.txt")
+        cohort.save(cohort.wide([row]), f"{folder}/after_qc.txt")
     (cohort.folder / "plate1/loop").symlink_to(cohort.folder)
     cohort.check(io.read_signal(cohort.folder, store=cohort.folder / "store"))
     cohort.check(io.read_signal(cohort.folder))

@@ -26,7 +26,9 @@ FORMATS: list[Recogniser] = [
 _MAGIC_BYTES = 64
 _CEL_MAGIC = (b"[CEL]", b"@\0\0\0")  # versions 3 and 4; a Calvin file passes for a CHP
 # What Illumina's scanners write beside the IDAT files.
-_SCANNER_FILES = re.compile(r"(?i).*(\.(sdf|xml|jpg|tiff?|locs|cfg|dmap)|_qc\.txt)|Metrics\.txt")
+_SCANNER_FILES = re.compile(
+    r"(?i).*\.(sdf|xml|jpg|tiff?|locs|cfg|dmap)|\d{9,}_qc\.txt|Metrics\.txt"
+)
 
 
 def find_readers(
@@ -62,7 +64,9 @@ def find_readers(
         among = f" among {names} in {others[0].parent}: expected {text.EXPECTED}" if others else ""
         raise InputError(f"There is no signal file{among or ' to read'}.")
     if others:
-        warnings.warn(f"Passed over, as they hold no signal: {names}.", LeftOutWarning, 3)
+        warnings.warn(
+            f"Passed over, as they hold no signal like the rest: {names}.", LeftOutWarning, 3
+        )
     order = {file: place for place, file in enumerate((*upper, *nested))}
     return sorted(readers, key=lambda reader: order[reader.paths[0]]), others
 
@@ -83,8 +87,8 @@ def _refuse(path: Path, given: Annotations) -> None:
         raise InputError(f"{path}: the header declares no FORMAT field LRR.")
     if is_signal(path) and not text.is_matrix(path):
         raise InputError(
-            f"{path}: a raw scan. Read IDAT and GTC files apart from other signal, and CEL files "
-            "with io.read_cel."
+            f"{path}: cannot be read here. Read IDAT and GTC files apart from other signal, and "
+            "CEL files with io.read_cel."
         )
     text.reader_of(path, given)
 
