@@ -8,7 +8,6 @@ import sys
 import time
 from contextlib import contextmanager, suppress
 from dataclasses import fields
-from multiprocessing import get_context
 from pathlib import Path
 
 import numpy as np
@@ -16,6 +15,7 @@ import pandas as pd
 import pytest
 import xarray as xr
 from scipy.sparse import csc_array
+from support import processes
 
 from cnvlib import ArrayData, InputError, blocks
 from cnvlib._core.tiles import Tile
@@ -91,13 +91,6 @@ def _die_at(moment, only, code, function, arguments, options):
 
     sys.addaudithook(watch)
     function(*arguments, **options)
-
-
-def processes():
-    """Return a multiprocessing context whose processes start with the libraries imported."""
-    context = get_context("forkserver")
-    context.set_forkserver_preload(["cnvlib.pipeline", "cnvlib.io", "pytest", "zarr"])
-    return context
 
 
 def killed(moment, function, *arguments, only=None, **options):

@@ -29,10 +29,17 @@ def by_tile_only(data):
     )
 
 
+def processes():
+    """Return a multiprocessing context whose processes start with the libraries imported."""
+    context = get_context("forkserver")
+    context.set_forkserver_preload(["cnvlib.pipeline", "cnvlib.io", "pytest", "zarr"])
+    return context
+
+
 @contextmanager
 def process_pool():
     """Run every task inside the block in another process."""
-    with ProcessPoolExecutor(2, get_context("spawn")) as pool, blocks.using(executor=pool):
+    with ProcessPoolExecutor(2, processes()) as pool, blocks.using(executor=pool):
         yield
 
 

@@ -172,6 +172,9 @@ def _table_to_bytes(frame: pd.DataFrame, name: str) -> bytes:
 def _table_from_bytes(content: bytes) -> pd.DataFrame:
     table = pa.ipc.open_file(content, options=pa.ipc.IpcReadOptions(use_threads=False)).read_all()
     frame, notes = table.to_pandas(use_threads=False), json.loads(table.schema.metadata[_NOTES])
+    for name, column in frame.select_dtypes("category").items():
+        if column.cat.categories.empty:
+            frame[name] = column.astype(pd.CategoricalDtype(pd.Index([], "str")))
     for name in notes["objects"]:
         if isinstance((column := frame[name]).dtype, pd.CategoricalDtype):
             frame[name] = column.cat.rename_categories(column.cat.categories.astype(object))

@@ -150,6 +150,7 @@ def test_a_table_keeps_its_types(rows):
         "str": pd.Series(["a", None, "b"], dtype="str"),
         "flags": pd.Series([True, None, False], dtype=object),
         "kinds": pd.Categorical(["b", None, "b"], pd.Index(["z", "b"], dtype=object), True),
+        "none": pd.Categorical([None] * 3, pd.Index([], "str")),
         "counts": pd.array([1, None, 3], "Int8"),
         "small": np.float32([0.1, np.nan, np.inf]),
     }

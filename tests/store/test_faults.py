@@ -7,8 +7,8 @@ from store_support import (
     disk_fills,
     killed,
     make_data,
-    processes,
 )
+from support import processes
 
 from cnvlib import InputError, _store
 from cnvlib.io.zarr import open_zarr, write_zarr
