@@ -1,11 +1,12 @@
 """The report and the plots.
 
 The report is of a simulated study of 3,021 samples by 30,000 markers, with a phenotype; its time
-includes importing matplotlib. It reads only the signal that it pictures.
+includes importing matplotlib. It reads only the signal that it pictures, and the SNPs for
+ancestry.
 
 Each plot is drawn and saved as a PNG, from a study of 8 samples by a million markers. The Manhattan
 and QQ plots are of two million uniform p-values; for comparison, matplotlib's own ``scatter`` draws
-the same points. The heat map is of a whole chromosome.
+the same points. The heat map is of a whole chromosome. One person's page is of the same 8 samples.
 """
 
 from collections.abc import Callable, Iterator
@@ -56,6 +57,7 @@ def _plots(n_markers: int, path: Path) -> Iterator[Figure]:
         "plot.genome": lambda: plot.genome(data, "S1", calls=calls),
         "plot.heatmap": lambda: plot.heatmap(data, "1"),
         "plot.frequency": lambda: plot.frequency(data, calls),
+        "plot.carriers": lambda: plot.carriers(data, calls, "1", by="case"),
         "plot.qq": lambda: plot.qq(hits),
         "plot.manhattan": lambda: plot.manhattan(hits),
         "matplotlib's scatter": lambda: plt.scatter(hits["pos"], -np.log10(hits["p"]), s=9).axes,
@@ -65,5 +67,8 @@ def _plots(n_markers: int, path: Path) -> Iterator[Figure]:
         plot.save(draw(), path)
         plt.close("all")
 
+    page = partial(study.report, path.with_suffix(".html"), sample="S1")
+    n_calls = (calls["sample"] == "S1").sum()
+    yield Figure(f"One person's page, with {n_calls} calls", seconds(page, 1), "s")
     for name, draw in plots.items():
         yield Figure(f"{name}, {n_markers:,} markers", seconds(partial(saved, draw), 2), "s")

@@ -10,9 +10,7 @@ import pandas as pd
 from cnvlib import segments
 from cnvlib._core.data import ArrayData
 from cnvlib.calls import marker_ranges
-
-# Of a chromosome's markers. Calls miss some at the ends and around the centromere.
-_WHOLE_CHROMOSOME = 0.9
+from cnvlib.mosaic.events import WHOLE
 
 
 def by_reference(data: ArrayData) -> bool:
@@ -97,4 +95,4 @@ class Results:
             covered=(stop - first) / calls["chrom"].map(sizes).to_numpy(float)
         )
         totals = shares.groupby(["sample", "chrom", "kind"], as_index=False, observed=True).sum()
-        return totals[totals["covered"] >= _WHOLE_CHROMOSOME]
+        return totals[totals["covered"] >= WHOLE]
