@@ -16,6 +16,7 @@ from cnvlib.cli import loading, plotting
 from cnvlib.cli.loading import Calls, flag
 from cnvlib.cli.paths import is_plink, is_store
 from cnvlib.errors import InputError
+from cnvlib.family.sheet import pedigree_of
 from cnvlib.pipeline import Study, analyze, check_test, methods
 
 
@@ -155,7 +156,7 @@ def family_(*, table: str, output: str, pedigree: str | None = None, **options: 
         return _table(family.duplicates(data), output, "pair")
     if pedigree is None and not {"father", "mother"} <= set(data.samples):
         raise InputError("The study's sheet has no father and mother: give --pedigree.")
-    parents = data.samples if pedigree is None else io.read_pedigree(pedigree)
+    parents = pedigree_of(data) if pedigree is None else io.read_pedigree(pedigree)
     finders: dict[str, Callable[[], pd.DataFrame]] = {
         "check": lambda: family.check(data, parents),
         "inheritance": lambda: family.inheritance(data, calls, parents),

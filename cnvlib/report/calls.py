@@ -7,6 +7,7 @@ import pandas as pd
 from cnvlib import plot, segments
 from cnvlib._core import display
 from cnvlib._core.data import ArrayData
+from cnvlib.mosaic.search import searchable
 from cnvlib.plot.tracks import track_names
 from cnvlib.report.columns import length, place
 from cnvlib.report.parts import FULL, HALF, Part, Picture, Section, Text, picture, table
@@ -30,16 +31,22 @@ def section(results: Results) -> Section:
 
 
 def mosaic_section(results: Results) -> Section:
-    whole = results.aneuploidies(results.of_passed(results.calls))
+    whole = results.chromosome_changes(results.of_passed(results.calls))
     unusual = results.qc.loc[results.passed, "karyotype"].dropna().rename_axis("sample")
     whole = pd.concat([whole, unusual.reset_index()])
     found: list[Part] = [Text("No sample that passed has a chromosome too many or too few.")]
     if not whole.empty:
-        names = ["sample", "chrom", "kind", "karyotype"]
-        found = [table(whole, "Aneuploidies in all cells", names, max_rows=MAX_CALLS)]
+        names = ["sample", "chrom", "kind", "covered", "karyotype"]
+        found = [
+            table(
+                whole, "Whole chromosomes, or most of one, in all cells", names, max_rows=MAX_CALLS
+            )
+        ]
     headlines = {"Aneuploidies": f"{len(whole):,}"}
     if results.mosaics is None:
         found.append(Text("This method does not look for mosaics; mosaic.detect does."))
+    elif not searchable(results.data):
+        found.append(Text("Mosaics were not looked for: that needs BAF, and more of the genome."))
     else:
         events = results.of_passed(results.mosaics)
         headlines["Mosaics"] = f"{len(events):,}"

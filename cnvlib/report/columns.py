@@ -80,6 +80,7 @@ COLUMNS: dict[str, Column] = {
     "copy_number": ("Copies", ""),
     "fraction": ("Share of cells", ".0%"),
     "whole_chromosome": ("Whole chromosome", yes_or_no),
+    "covered": ("Share of its markers", ".0%"),
     "probability": ("Probability", probability),
     "syndrome": ("Syndrome", ""),
     "syndrome_overlap": ("Share of the locus", ".0%"),

@@ -1,6 +1,7 @@
 """One person's page. It names nobody else but the parents."""
 
-from collections.abc import Callable, Iterable, Iterator
+import warnings
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any
@@ -11,9 +12,10 @@ import pandas as pd
 from cnvlib import family, mosaic, plot, segments
 from cnvlib._core import display
 from cnvlib._core.data import ArrayData
-from cnvlib.errors import InputError
+from cnvlib.errors import InputError, LeftOutWarning
 from cnvlib.family.origins import SURE_PARENT
 from cnvlib.family.pedigree import PARENTS, families
+from cnvlib.family.sheet import pedigree_of
 from cnvlib.plot.tracks import track_names
 from cnvlib.report import columns
 from cnvlib.report.calls import MOSAICS, mosaic_caption, signal_picture
@@ -67,11 +69,13 @@ class Person:
     def of(cls, results: Results, sample: str, pedigree: pd.DataFrame | None) -> "Person":
         data = results.data
         (row,) = data.sample_indices([str(sample)])
-        if pedigree is None:
-            pedigree = data.samples.iloc[[row]].reindex(columns=PARENTS)
-            if not pedigree.isin([*data.values("sample"), *_sheet_names(data)]).any(axis=None):
-                return cls(results, str(sample), {})
-        names, rows = data.values("sample"), families(data, pedigree)
+        try:
+            rows = families(data, pedigree_of(data).iloc[[row]] if pedigree is None else pedigree)
+        except InputError:
+            if pedigree is not None:
+                raise
+            return cls(results, str(sample), {})  # the sheet names no parent who is in the study
+        names = data.values("sample")
         own = rows[rows[:, 0] == row, 1:].ravel()
         parents = {role: names[k] for role, k in zip(PARENTS, own, strict=False) if k >= 0}
         return cls(results, str(sample), parents)
@@ -92,14 +96,7 @@ def sections(person: Person) -> list[Section]:
     """Return the page's sections. Nothing in them may come from a table that names others."""
     results = person.results
     calls = _calls(person)
-    mosaics = _Search.run(
-        lambda: (
-            mosaic.detect(person.data, haplotypes=False)
-            if results.mosaics is None
-            else results.mosaics
-        ),
-        person,
-    )
+    mosaics = _Search.run(partial(_own_mosaics, person), person)
     runs = _Search.run(lambda: mosaic.homozygous_runs(person.data), person)
     caption = "The calibrated signal on all chromosomes, with the findings marked."
     marks = {"calls": calls, "mosaics": mosaics.found, "homozygous": runs.found}
@@ -120,8 +117,10 @@ def sections(person: Person) -> list[Section]:
     ]
 
 
-def _sheet_names(data: ArrayData) -> Iterable[str]:
-    return data.values("sheet_sample") if "sheet_sample" in data else ()
+def _own_mosaics(person: Person) -> pd.DataFrame:
+    """Return the study's events. Only the search itself tells whether it could have found any."""
+    found = mosaic.detect(person.data, haplotypes=False)
+    return found if person.results.mosaics is None else person.results.mosaics
 
 
 @dataclass(frozen=True, eq=False)
@@ -134,8 +133,9 @@ class _Search:
     @classmethod
     def run(cls, search: Callable[[], pd.DataFrame], person: Person) -> "_Search":
         try:
-            return cls(person.own(search()))
-        except InputError as error:
+            with warnings.catch_warnings(action="error", category=LeftOutWarning):
+                return cls(person.own(search()))
+        except (InputError, LeftOutWarning) as error:
             return cls(None, f"Not looked for. {error}")
 
 
@@ -222,8 +222,9 @@ def _call_section(person: Person, calls: pd.DataFrame) -> Section:
     parts: list[Part] = [Text(unknowns)] if (unknowns := results.unknowns()) else []
     if calls.empty:
         return Section("Calls", [Text("No CNV was called."), *parts], headlines)
-    for _, whole in results.aneuploidies(calls).iterrows():
-        parts.append(Text(f"A {whole['kind']} of all of chromosome {whole['chrom']}.", "warning"))
+    for _, part in results.chromosome_changes(calls).iterrows():
+        text = f"A {part['kind']} of {part['covered']:.0%} of the markers of chromosome"
+        parts.append(Text(f"{text} {part['chrom']}.", "warning"))
     if results.has_syndromes:
         names = calls["syndrome"][calls["syndrome"] != ""].unique()
         parts += [Text(f"A known recurrent CNV: {name}.", "warning") for name in names]

@@ -10,7 +10,6 @@ import pandas as pd
 from cnvlib import segments
 from cnvlib._core.data import ArrayData
 from cnvlib.calls import marker_ranges
-from cnvlib.mosaic.events import WHOLE
 
 
 def by_reference(data: ArrayData) -> bool:
@@ -87,12 +86,12 @@ class Results:
             )
         return " ".join(lacking)
 
-    def aneuploidies(self, calls: pd.DataFrame) -> pd.DataFrame:
-        """Return the chromosomes that a sample's calls of one kind cover: sample, chrom, kind."""
+    def chromosome_changes(self, calls: pd.DataFrame) -> pd.DataFrame:
+        """Return each sample, chrom and kind whose calls have `covered` most of the markers."""
         first, stop = marker_ranges(self.data, calls)
         sizes = {chrom: span.stop - span.start for chrom, span in self.data.chromosomes.items()}
         shares = calls[["sample", "chrom", "kind"]].assign(
             covered=(stop - first) / calls["chrom"].map(sizes).to_numpy(float)
         )
         totals = shares.groupby(["sample", "chrom", "kind"], as_index=False, observed=True).sum()
-        return totals[totals["covered"] >= WHOLE]
+        return totals[totals["covered"] > 0.5]

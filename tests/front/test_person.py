@@ -92,7 +92,7 @@ def test_a_disomy_and_its_homozygosity(trio, two_chips, text_of):
 
 def test_a_failed_sample_without_calls_or_baf(study, markup, text_of):
     bare = replace(study, data=study.data.drop("baf", "baf_input"), calls=study.calls.head(0))
-    text = text_of(replace(bare, mosaics=None), sample=markup)
+    text = text_of(bare, sample=markup)
     assert "This person failed quality control (noisy)" in text
     assert "No CNV was called" in text
     assert text.count("Not looked for") == 3
@@ -117,3 +117,20 @@ def test_a_reference_lends_its_frequencies(trio, text_of):
     text = text_of(trio, sample="child", loci=loci)
     assert text.count("12% in the reference's cohort") == 1
     assert "not recurrent in the reference's cohort" in text
+
+
+def test_parents_are_found_by_the_sheets_own_ids(trio, text_of):
+    ids = pd.Series({"child": "3", "dad": "1", "mum": "2"})
+    data = trio.data.assign(
+        sheet_sample=ids, father=pd.Series({"child": 1.0}), mother=pd.Series({"child": 2.0})
+    )
+    text = text_of(replace(trio, data=data), sample="child", calls=trio.calls.head(0))
+    assert "agree with the pedigree's father and mother" in text
+
+
+def test_noisy_baf_is_not_reported_as_free_of_mosaics(trio, text_of):
+    noise = np.random.default_rng(0).normal(0, 0.16, trio.data.shape)
+    data = trio.data.assign(baf=(trio.data.values("baf") + noise).clip(0, 1))
+    text = text_of(replace(trio, data=data), sample="dad", calls=trio.calls.head(0))
+    assert "too noisy" in text
+    assert "No mosaic event" not in text

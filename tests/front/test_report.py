@@ -171,7 +171,7 @@ def test_mosaics_and_aneuploidies_are_listed(trio, text_of):
     whole = {"sample": "dad", "chrom": "2", "start": pos[0] - 1, "end": pos[-1], "kind": "gain"}
     more = pd.DataFrame([whole | {"copy_number": 3, "n_markers": len(pos)}])
     text = text_of(trio, calls=pd.concat([trio.calls, more]))
-    assert "<tr><td>dad</td><td>2</td><td>gain</td></tr>" in text
+    assert "<tr><td>dad</td><td>2</td><td>gain</td>" in text
     assert "Mosaic events, by their number of markers (1)" in text
 
 
