@@ -5,12 +5,13 @@ in a hidden folder, whose renaming to `_NEXT` commits them; whoever next holds t
 into place. Files that are not ours are never touched.
 """
 
+import fcntl
 import json
 import re
 import secrets
 import shutil
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from os import fsync
 from pathlib import Path
 
@@ -88,22 +89,21 @@ def _by_renaming(target: Folder, replaced: Replaced) -> Iterator[Folder]:
 
 @contextmanager
 def _locked(path: Path, *, wait: bool = False) -> Iterator[None]:
-    from filelock import FileLock, Timeout
-
-    lock = FileLock(path.with_name(f".{path.name}.lock"), blocking=wait)
-    try:
-        lock.acquire()
-    except Timeout:
-        raise InputError(f"{path} is being written by another job. Wait for that to end.") from None
-    except (OSError, NotImplementedError) as error:
-        raise InputError(
-            f"Cannot lock {path} against other writers: {error}. If its file system has no flock, "
-            "or the folder above it is read-only, write elsewhere and move the result."
-        ) from error
-    try:
+    with ExitStack() as stack:
+        try:
+            file = stack.enter_context(path.with_name(f".{path.name}.lock").open("a"))
+            fcntl.flock(file, fcntl.LOCK_EX if wait else fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            message = f"{path} is being written by another job. Wait for that to end."
+            raise InputError(message) from None
+        except OSError as error:
+            raise InputError(
+                f"Cannot lock {path} against other writers: {error.strerror}. If its file system "
+                "has no flock, or the folder above is read-only, write elsewhere, then move it."
+            ) from error
+        # Closing would not release it in a process that was forked meanwhile.
+        stack.callback(fcntl.flock, file, fcntl.LOCK_UN)
         yield
-    finally:
-        lock.release()
 
 
 def _recover(path: Path) -> None:

@@ -319,7 +319,7 @@ def test_a_mistyped_bucket_is_not_made():
     assert not Buckets().exists("cohrots")
 
 
-@pytest.mark.parametrize("code", [errno.ENOLCK, errno.EOPNOTSUPP])
+@pytest.mark.parametrize("code", [errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP])
 def test_a_file_system_without_locks_is_named(path, monkeypatch, code):
     def flock(*_):
         raise OSError(code, "No locks")
