@@ -5,12 +5,13 @@ import warnings
 import numpy as np
 import pandas as pd
 
+from cnvlib import genome
 from cnvlib._core.chips import each_chip
 from cnvlib._core.data import ArrayData
 from cnvlib.calls import directions
 from cnvlib.errors import InputError, LeftOutWarning, some
 from cnvlib.haplotypes import are_informative, phase
-from cnvlib.mosaic import clones, fragments, search
+from cnvlib.mosaic import clones, fragments, search, y
 from cnvlib.segments.tables import locate
 
 MIN_LENGTH = 2_000_000
@@ -138,7 +139,8 @@ def resolve(
         The calls that remain.
     events : pandas.DataFrame
         The columns of `detect`, and `n_calls`: the calls that the event replaces. One that
-        replaces none is listed if its `confidence` is 40 or more.
+        replaces none is listed if its `confidence` is 40 or more. A loss of Y, from `loss_of_y`,
+        is always listed, and has no `confidence`.
     """
     tidy, rows, first, stop = locate(data, calls)
     tidy = tidy[["chrom", "start", "end"]].assign(
@@ -146,11 +148,26 @@ def resolve(
     )
     events, _ = search.search(data, slice(0, data.n_samples * search.searchable(data)), n_threads)
     events = events[_is_mosaic(data, events) & (_length(events) >= MIN_LENGTH)]
-    events = events.reset_index(drop=True)
-    owner, parts = fragments.sort_out(data, tidy.reset_index(drop=True), events, n_threads)
-    events["n_calls"] = np.bincount(owner[owner >= 0], minlength=len(events))
-    listed = (events["n_calls"] > 0) | (events["confidence"] >= _MIN_UNPROMPTED_CONFIDENCE)
+    events, spans = _with_loss_of_y(data, events, n_threads)
+    owner, parts = fragments.sort_out(data, tidy.reset_index(drop=True), spans, n_threads)
+    replacing = spans["origin"].to_numpy()[owner[owner >= 0]]
+    events["n_calls"] = np.bincount(replacing, minlength=len(events))
+    listed = (events["n_calls"] > 0) | ~(events["confidence"] < _MIN_UNPROMPTED_CONFIDENCE)
     return fragments.remaining(data, calls, owner, parts), _public(data, events[listed])
+
+
+def _with_loss_of_y(
+    data: ArrayData, events: pd.DataFrame, n_threads: int | None
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Return the events with the losses of Y; and the spans that they change, each by its `origin`.
+
+    A man's second copy of the pseudoautosomal regions goes with his Y, and is no event of its own.
+    """
+    lost, paired = y.as_events(data, n_threads), data.values("pseudoautosomal", default=False)
+    others = events[~(events["row"].isin(lost["row"]) & paired[events["first"]])]
+    events = pd.concat([lost, others], ignore_index=True)[events.columns]
+    regions = [lost.assign(first=s.start, stop=s.stop) for flag, s in genome.spans(paired) if flag]
+    return events, pd.concat([events, *regions]).reset_index(names="origin")
 
 
 def _search_all(data: ArrayData, haplotypes: bool, n_threads: int | None) -> pd.DataFrame:

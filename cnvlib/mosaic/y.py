@@ -1,5 +1,7 @@
 """Mosaic loss of the Y chromosome."""
 
+from contextlib import suppress
+
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
@@ -9,6 +11,7 @@ from cnvlib._core.chips import each_chip
 from cnvlib._core.data import ArrayData
 from cnvlib._core.robust import MEDIAN_TO_SD, row_medians
 from cnvlib._core.tiles import Floats, Mask, Source, Tile, compact, length
+from cnvlib.calls import intervals
 from cnvlib.errors import InputError
 from cnvlib.mosaic import clones, noise, search
 from cnvlib.schema import LRR_RANGE
@@ -71,6 +74,20 @@ def loss_of_y(data: ArrayData, *, n_threads: int | None = None) -> pd.DataFrame:
     )
     lrr, imbalance = map(pd.Series, np.vstack([np.empty((0, 2)), *parts]).T)
     return _judged(lrr, imbalance).set_axis(data.ds.indexes["sample"][men])
+
+
+def as_events(data: ArrayData, n_threads: int | None) -> pd.DataFrame:
+    """Return the men's losses of Y with the columns of `search`; none if the data cannot tell."""
+    men = pd.DataFrame(columns=["fraction", "imbalance", "lrr"], dtype=float)
+    span = data.chromosomes.get("Y", slice(0, 0))
+    if length(span) and "sex" in data and search.searchable(data):
+        with suppress(InputError):  # too few men
+            men = loss_of_y(data, n_threads=n_threads).query("lost")[men.columns].astype(float)
+    rows = data.sample_indices(men.index)
+    first, stop = np.full_like(rows, span.start), np.full_like(rows, span.stop)
+    events = intervals(data, rows, first, stop).assign(row=rows, first=first, stop=stop)
+    unknown = {"confidence": np.nan, "kind_probability": np.nan}
+    return events.join(men.reset_index(drop=True)).assign(kind="loss", **unknown)
 
 
 def _judged(lrr: pd.Series, imbalance: pd.Series) -> pd.DataFrame:

@@ -211,6 +211,20 @@ def test_loss_of_y_by_lrr_and_by_baf(plain):
         mosaic.loss_of_y(plain.isel(samples=slice(0, 3)))
 
 
+def test_loss_of_y_replaces_its_calls_but_not_a_germline_deletion(plain):
+    man, pos = plain.samples.query("sex == 'male'").index[0], plain.values("pos")
+    lrr, row = plain.values("lrr").copy(), plain.sample_indices(man)
+    lrr[row, plain.chromosomes["Y"]] += 0.55 * np.log2(1 - 0.7)
+    lrr[row, 100:130] -= 2
+    data = plain.assign(lrr=lrr, pseudoautosomal=np.arange(plain.n_markers) < 500)
+    data = simulate.plant_mosaics(data, events((man, "loss", 0.7), start=0, end=pos[499]), rng=1)
+    bounds = {"start": pos[[100, 130]] - 1, "end": pos[[129, 499]], "copy_number": [0, 1]}
+    kept, found = mosaic.resolve(data, pd.DataFrame({"sample": man, "chrom": "1"} | bounds))
+    assert kept["copy_number"].tolist() == [0]
+    assert found[["chrom", "n_calls", "whole_chromosome"]].values.tolist() == [["Y", 1, True]]
+    assert found["fraction"].item() == pytest.approx(0.7, abs=0.05)
+
+
 def test_a_sample_without_signal_has_no_events(plain):
     lrr, baf = plain.values("lrr")[:3].copy(), plain.values("baf")[:3].copy()
     lrr[:2], baf[1:] = np.nan, np.nan
