@@ -16,9 +16,11 @@ release = cnvlib.__version__
 
 extensions = ["sphinx.ext.autodoc", "sphinx.ext.doctest", "sphinx.ext.napoleon"]
 exclude_patterns = ["_build"]
+doctest_test_doctest_blocks = ""  # pytest runs the docstrings' examples, each in an empty folder
 default_role = "code"
 autodoc_member_order = "bysource"
 autodoc_typehints = "none"
+napoleon_attr_annotations = False  # as for parameters; NumPy's object_ would be read as a link
 napoleon_custom_sections = [("Attributes", "params_style")]  # allows "a, b" as one entry
 html_theme_options = {"page_width": "1180px", "sidebar_width": "250px", "body_max_width": "none"}
 

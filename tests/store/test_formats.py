@@ -102,3 +102,11 @@ def test_a_first_version_store_blanked_with_zarr_opens(tmp_path):
     zarr.open(path := shutil.copytree(FIXTURES / "store-v1", tmp_path / "s"))["lrr"][:] = np.nan
     with pytest.warns(LeftOutWarning, match="read as missing"):
         assert np.isnan(open_zarr(path).values("lrr")).all()
+
+
+@pytest.mark.parametrize("method", ["cohort", "gwcnv"])
+def test_a_first_version_study_is_saved_in_place_with_the_same_values(results, tmp_path, method):
+    path = shutil.copytree(results / f"study-{method}", tmp_path / "study")
+    (study := Study.load(path)).save(path)
+    assert_same(Study.load(path).data, study.data)
+    assert not (path / "data.zarr" / "p_loss").exists()
