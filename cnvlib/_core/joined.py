@@ -179,7 +179,9 @@ def _column(name: str, columns: Sequence[NDArray[Any]], places: Sequence[Indices
 
 def _mean_frequency(parts: Sequence[Placed]) -> Doubles:
     """Return the mean of the parts' `pfb`, weighted by their numbers of samples."""
-    pfb = np.array([np.append(part.ds["pfb"].values, np.nan)[part.marker] for part in parts])
+    pfb = np.array(
+        [np.append(part.ds["pfb"].values, np.float32(np.nan))[part.marker] for part in parts]
+    )
     weights = np.isfinite(pfb) * np.array([[part.ds.sizes["sample"]] for part in parts])
     with np.errstate(invalid="ignore"):
         return np.nansum(weights * pfb, axis=0) / weights.sum(0)

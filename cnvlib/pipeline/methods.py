@@ -2,8 +2,10 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from inspect import signature
 from typing import Any, NamedTuple
 
+import numpy as np
 import pandas as pd
 
 from cnvlib import assoc, blocks, hmm, mosaic, qc
@@ -63,16 +65,17 @@ class Method:
     decode: Callable[[ArrayData, hmm.Model, bool], Decoded] = _decode
     test: Callable[..., pd.DataFrame] = _score_test
     scales_to_pool: bool = False
-    unsupported: tuple[str, ...] = ()  # options of `assoc.scan` that its test lacks
+    options_of: Callable[..., pd.DataFrame] = assoc.scan  # what `test` hands its options to
 
     def test_options(self, **options: Any) -> dict[str, Any]:
-        """Return the options for `test`, or refuse one that it lacks."""
-        given = {name: value for name, value in options.items() if value is not None}
-        if used := [name for name in self.unsupported if len(given.get(name, ()))]:
-            raise InputError(
-                f"This method's test takes no {some(used)}: use a method other than {self.name!r}."
-            )
-        return {name: value for name, value in options.items() if name not in self.unsupported}
+        """Return the options for `test`, or refuse one that it lacks, unless that is empty."""
+        known = signature(self.options_of).parameters
+        given = (name for name, value in options.items() if value is not None and np.size(value))
+        if unknown := [name for name in given if name not in known]:
+            elsewhere = set(unknown) <= set(signature(assoc.scan).parameters)
+            remedy = f"use a method other than {self.name!r}" if elsewhere else "see assoc.scan"
+            raise InputError(f"This method's test takes no {some(unknown)}: {remedy}.")
+        return {name: value for name, value in options.items() if name in known}
 
 
 _CUSTOM = Method("custom")
@@ -91,7 +94,7 @@ _NAMED = (
         name="penncnv",
         decode=_decode_penncnv,
         test=assoc.fisher,
-        unsupported=("covariates", "event", "entry", "condition"),
+        options_of=assoc.fisher,
     ),
     replace(_PENNCNV_CALLS, name="gwcnv", decode=_decode_gwcnv, test=_gwcnv_test),
 )

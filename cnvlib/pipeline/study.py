@@ -10,7 +10,7 @@ from cnvlib import qc
 from cnvlib._core import chips, concat, display, tables
 from cnvlib._core.data import ArrayData
 from cnvlib._core.fitted import FilePath
-from cnvlib.assoc.variables import Named
+from cnvlib.assoc.variables import Named, attached
 from cnvlib.errors import InputError, some
 from cnvlib.hmm import Model
 from cnvlib.io.annotations.sample_ids import load_sheet, match_samples
@@ -128,12 +128,14 @@ class Study(display.Described):
         >>> study.associate("case", covariates=["age"]).associations["term"].unique().tolist()
         ['loss', 'gain']
         """
-        study = self if samples is None else self.with_samples(samples)
         method = methods.of_study(self.method)
         options = method.test_options(covariates=covariates, **options)
-        return replace(
-            study, associations=method.test(study.data, self.calls, phenotype, **options)
-        )
+        data = (self if samples is None else self.with_samples(samples)).data
+        # Values that come with the call stay in the data, for reports and later tests.
+        data, _ = attached(data, phenotype, "phenotype")
+        data, _ = attached(data, covariates, "covariate")
+        hits = method.test(data, self.calls, phenotype, **options)
+        return replace(self, data=data, associations=hits)
 
     def with_samples(self, samples: FilePath | pd.DataFrame) -> "Study":
         """Add a sample sheet's columns to the study's data.

@@ -226,3 +226,18 @@ def test_a_reference_holds_nothing_by_person(tmp_path, method):
 
 def test_the_phenotype_may_be_measured_on_the_way(made):
     assert analyze(made.data, phenotype="lrr_sd").associations["p"].notna().any()
+
+
+def test_values_that_are_tested_stay_in_the_study(made):
+    status = made.data.samples["case"].rename("status")[::-1]
+    study = analyze(made.data, method="penncnv").associate(status, covariates=[])
+    np.testing.assert_array_equal(study.data["status"], made.data["case"])
+
+
+@pytest.mark.parametrize(
+    ("method", "option", "remedy"),
+    [("penncnv", "permutations", "other than 'penncnv'"), ("cohort", "permutation", "assoc.scan")],
+)
+def test_an_option_that_the_test_lacks_is_refused_first(made, method, option, remedy):
+    with pytest.raises(InputError, match=f"takes no '{option}'.*{remedy}"):
+        recipe.check_test(made.data, "case", method=method, **{option: 9})
