@@ -316,6 +316,8 @@ class ArrayData(display.Described):
             table = table_along(assigned(self.ds, placing), "marker").filter(_PLACING)
             variables |= dict(with_genome(table, self.species, None)[0].items())
         schema.validate(ds := assigned(self.ds, variables), variables)
+        if "chrom" in variables and genome.PSEUDOAUTOSOMAL in self.chromosomes:
+            ds = in_genome_order(ds)  # store format 1 has XY after X, which it now joins
         data = self._with(ds, variables)
         if variables.keys() & {"chrom", "pos"}:
             require_genome_order(ds)
