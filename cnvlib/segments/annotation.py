@@ -149,6 +149,7 @@ def _iscn_states(events: pd.DataFrame) -> pd.Series | None:
     elif "kind" in events and "fraction" in events:
         copies = events["kind"].astype(str).map({"loss": 1, "neutral": 2, "gain": 3})
         neutral = copies == 2
+        copies -= events["chrom"] == "Y"  # of which there is one
     else:
         return None
     state = "x" + copies.astype("Int64").astype(str)

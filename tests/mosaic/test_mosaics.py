@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 from support import by_tile_only, process_pool
 
-from cnvlib import InputError, analyze, hmm, mosaic, qc, simulate
+from cnvlib import InputError, analyze, hmm, mosaic, qc, segments, simulate
 from cnvlib.errors import LeftOutWarning
 from cnvlib.mosaic import clones
 
@@ -223,6 +223,7 @@ def test_loss_of_y_replaces_its_calls_but_not_a_germline_deletion(plain):
     assert kept["copy_number"].tolist() == [0]
     assert found[["chrom", "n_calls", "whole_chromosome"]].values.tolist() == [["Y", 1, True]]
     assert found["fraction"].item() == pytest.approx(0.7, abs=0.05)
+    assert ")x0[0." in segments.annotate(found, build="hg19")["iscn"].item()
 
 
 def test_a_sample_without_signal_has_no_events(plain):
