@@ -16,7 +16,7 @@ from cnvlib.cli import loading, plotting
 from cnvlib.cli.loading import Calls, flag
 from cnvlib.cli.paths import is_plink, is_store
 from cnvlib.errors import InputError
-from cnvlib.family.sheet import pedigree_of
+from cnvlib.family.pedigree import pedigree_of
 from cnvlib.pipeline import Study, analyze, check_test, methods
 
 

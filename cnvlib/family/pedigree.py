@@ -60,6 +60,13 @@ def families(data: ArrayData, pedigree: pd.DataFrame) -> NDArray[np.intp]:
     return rows[usable]
 
 
+def pedigree_of(data: ArrayData) -> pd.DataFrame:
+    """Return `sample`, `father` and `mother` by the sheet's own ids; unknown ones are missing."""
+    samples = data.samples
+    names = samples.get("sheet_sample", samples.index)
+    return samples.reindex(columns=PARENTS).assign(sample=names).reset_index(drop=True)
+
+
 def _name(value: object, known: pd.Index) -> str | None:
     if pd.isna(value):
         return None

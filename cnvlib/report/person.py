@@ -14,8 +14,7 @@ from cnvlib._core import display
 from cnvlib._core.data import ArrayData
 from cnvlib.errors import InputError, LeftOutWarning
 from cnvlib.family.origins import SURE_PARENT
-from cnvlib.family.pedigree import PARENTS, families
-from cnvlib.family.sheet import pedigree_of
+from cnvlib.family.pedigree import PARENTS, families, pedigree_of
 from cnvlib.plot.tracks import track_names
 from cnvlib.report import columns
 from cnvlib.report.calls import MOSAICS, mosaic_caption, signal_picture
