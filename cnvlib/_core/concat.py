@@ -39,7 +39,7 @@ def concatenate(cohorts: Parts, markers: str) -> "ArrayData":
     if markers not in ("shared", "all"):
         raise InputError(f"markers must be 'shared' or 'all', not {markers!r}.")
     analysed, attrs = _are_analysed(cohorts), _common_genome(cohorts)
-    cohorts = {label: _with_cohort(data, label) for label, data in cohorts.items()}
+    cohorts = {label: _with_cohort(_without_xy(data), label) for label, data in cohorts.items()}
     samples, parts = _sample_names(cohorts), _single_chips(cohorts)
     table, lost = _markers(parts, only_shared=markers == "shared")
     if lost:
@@ -79,6 +79,12 @@ def _common_genome(cohorts: Parts) -> dict[str, str | None]:
             raise InputError(f"The cohorts differ in {key}: {listed}. {remedy}")
         common[key] = next(iter(found.values()), None)
     return common
+
+
+def _without_xy(data: "ArrayData") -> "ArrayData":
+    """Move to X the markers that a store of version 1 has on XY, as every reader now does."""
+    has_xy = genome.PSEUDOAUTOSOMAL in data.chromosomes
+    return data.assign(chrom=data.values("chrom")) if has_xy else data
 
 
 def _with_cohort(data: "ArrayData", label: str) -> "ArrayData":

@@ -112,3 +112,14 @@ def test_probe_intensities_join_under_one_design(halves):
     np.testing.assert_array_equal(ArrayData.concat([a, b])["intensity"], values)
     with pytest.raises(InputError, match="one design"):
         ArrayData.concat([a, b.sel(region="1")])
+
+
+def test_an_old_stores_xy_is_x(whole, halves):
+    on_x = np.flatnonzero(whole.values("chrom") == "X")
+    chrom, tip = whole.values("chrom").astype("U2"), on_x[:10]
+    chrom[tip] = "XY"
+    order = np.r_[: on_x[0], on_x[10:], tip, on_x[-1] + 1 : 600]
+    old = ArrayData(halves[0].ds.assign_coords(chrom=("marker", chrom)).isel(marker=order))
+    joined = ArrayData.concat([old, halves[1]])
+    np.testing.assert_array_equal(joined["lrr"], whole["lrr"])
+    assert joined.chromosomes == whole.chromosomes
