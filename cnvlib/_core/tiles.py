@@ -171,7 +171,7 @@ def backing(variable: xr.Variable) -> Any:
     return variable._data
 
 
-def with_variables(ds: xr.Dataset, variables: Mapping[str, xr.Variable]) -> xr.Dataset:
+def with_variables(ds: xr.Dataset, variables: Mapping[Any, xr.Variable]) -> xr.Dataset:
     """Return ``ds.assign(variables)``, for variables of the right shapes.
 
     That copies and aligns all the others, and so takes several times as long.
