@@ -128,16 +128,18 @@ def regress(
 def subtract(
     const float[:, :] values, const float[:, ::1] design, const Py_ssize_t[::1] group,
     const float[:, :] coefficients, const float[:, ::1] own, const float[::1] noise,
-    float[:, :] out,
+    const float[:, :] shift, float[:, :] out,
 ):
     """Set `out`, which may be `values`, to the residuals.
 
     `own` holds each row's h / (1 - h), for its leverage h, and its scale. The residual is then that
-    from the fit without the row.
+    from the fit without the row. That fit was to the values less `shift`, which may be None; where
+    it is NaN, the cell had no part in the fit.
     """
     cdef Py_ssize_t n = values.shape[0], m = values.shape[1], dense = design.shape[1]
     cdef Py_ssize_t stripe, block, column, left, i, k
-    cdef vec residual, bound
+    cdef bint shifted = shift is not None
+    cdef vec residual, fitted, bound
     check_rows(values)
     check_rows(coefficients)
     check_rows(out)
@@ -145,6 +147,7 @@ def subtract(
     if (
         (own.shape[0], own.shape[1], out.shape[0], out.shape[1]) != (n, 2, n, m)
         or (coefficients.shape[1], noise.shape[0]) != (m, m)
+        or (shifted and (check_rows(shift) or (shift.shape[0], shift.shape[1]) != (n, m)))
     ):
         raise ValueError("the arrays do not match")
     with nogil:
@@ -158,8 +161,21 @@ def subtract(
                         residual = residual - load(&coefficients[k, column], left) * design[i, k]
                     if group[i] >= 0:
                         residual = residual - load(&coefficients[dense + group[i], column], left)
+                    fitted = residual - load(&shift[i, column], left) if shifted else residual
                     bound = load(&noise[column], left) * (clip_sds * own[i, 1])
-                    store(
-                        &out[i, column], residual + vclip(residual, -bound, bound) * own[i, 0],
-                        left
-                    )
+                    fitted = where(present(fitted), vclip(fitted, -bound, bound))
+                    store(&out[i, column], residual + fitted * own[i, 0], left)
+
+
+def paint(const Py_ssize_t[:, ::1] runs, const float[::1] amounts, float[:, ::1] out):
+    """Set `out` to each amount along its run: a row, a first column and a stop."""
+    cdef Py_ssize_t run, column
+    if (runs.shape[0], runs.shape[1]) != (amounts.shape[0], 3):
+        raise ValueError("the arrays do not match")
+    for run in range(runs.shape[0]):
+        if not 0 <= runs[run, 0] < out.shape[0] or runs[run, 1] < 0 or runs[run, 2] > out.shape[1]:
+            raise IndexError("a run is out of range")
+    with nogil:
+        for run in range(runs.shape[0]):
+            for column in range(runs[run, 1], runs[run, 2]):
+                out[runs[run, 0], column] = amounts[run]

@@ -3,7 +3,6 @@
 from cnvlib.calibrate.applying import apply
 from cnvlib.calibrate.fitting import fit
 from cnvlib.calibrate.locus import LocusScaling, fit_loci, scale_loci
-from cnvlib.calibrate.model import Calibration
-from cnvlib.calibrate.starting import prior
+from cnvlib.calibrate.model import Calibration, prior
 
 __all__ = ["Calibration", "LocusScaling", "apply", "fit", "fit_loci", "prior", "scale_loci"]

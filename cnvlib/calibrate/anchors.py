@@ -1,28 +1,23 @@
 """The anchors: a few windows of autosomal markers, on which each sample's terms are fitted."""
 
-import hashlib
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from cnvlib import blocks
 from cnvlib._core import robust
 from cnvlib._core.data import ArrayData
 from cnvlib._core.robust import MEDIAN_TO_SD
-from cnvlib._core.tiles import Doubles, Floats, floats
-from cnvlib.calibrate.regression import Design, subtract
+from cnvlib._core.tiles import Doubles, Floats, Source, Tile, compact, floats
+from cnvlib.calibrate import constants as const
+from cnvlib.calibrate.regression import Ridge, subtract
 from cnvlib.qc import metrics
 from cnvlib.schema import LRR_RANGE
 
 WINDOWS, WINDOW = 16, 768
 TILE_CELLS = 1 << 19
-USUAL_NOISE = 0.15
-LEAST_NOISE = 0.01
-USUAL_BAF_NOISE = 0.035
-CNV_BIN = 32  # markers; a bin whose mean stands out is taken for a CNV
-LEAST_CNV_SHIFT = 0.12
-CORRELATED_RUN = 5  # markers: about the length of the calls that are in doubt
 
 
 def choose(data: ArrayData) -> NDArray[np.intp]:
@@ -34,10 +29,15 @@ def choose(data: ArrayData) -> NDArray[np.intp]:
     return (starts.astype(np.intp)[:, None] + np.arange(WINDOW)).ravel()
 
 
-def fingerprints(lrr: Floats) -> NDArray[np.int64]:
-    """Return a number for each row of input, by which a fitted sample is known again."""
-    rows = np.nan_to_num(floats(lrr), nan=99) + np.float32(0)
-    return np.frombuffer(b"".join(hashlib.sha1(row).digest()[:8] for row in rows), np.int64)
+def signatures(data: ArrayData, markers: NDArray[np.intp]) -> Floats:
+    """Return each sample's input LRR at a few markers, by which a fitted one is known again."""
+    tiles = blocks.by_samples(slice(0, data.n_samples), compact(markers))
+    parts = blocks.run(_read_lrr, data.source("lrr"), tiles, label="Samples")
+    return np.nan_to_num(np.concatenate(list(parts)).clip(*LRR_RANGE), nan=LRR_RANGE[1] + 1)
+
+
+def _read_lrr(source: Source, tile: Tile) -> Floats:
+    return source.read("lrr", tile)
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,14 +63,14 @@ class Anchors:
             return np.zeros((len(values), len(factors)), np.float32), values
         median = floats(np.nan_to_num(robust.row_medians(values)))
         centred = values - median[:, None]
-        design = Design(
+        design = Ridge(
             factors.T, np.full(len(noise), -1), noise, floats(np.full(len(factors), 1e-3))
         )
         loadings = np.zeros((len(values), len(factors)), np.float32)
         residuals = centred
         for steps in (2, 3):
             change = design.fit(
-                floats(_without_cnvs(residuals).T), steps=steps, usual_noise=USUAL_NOISE
+                floats(_without_cnvs(residuals).T), steps=steps, usual_noise=const.USUAL_NOISE
             )[0].T
             loadings += change
             residuals = subtract(residuals, change, factors)
@@ -85,20 +85,22 @@ class Anchors:
         else:  # steps between neighbours, of which CNVs change few
             with np.errstate(invalid="ignore"):
                 sd = MEDIAN_TO_SD / np.sqrt(2) * robust.row_medians(np.abs(np.diff(z)))
-            sd = _shrunk(sd, z.shape[1], USUAL_NOISE)
-        scale = floats(np.where(np.isfinite(sd), sd, USUAL_NOISE).clip(LEAST_NOISE))
+            sd = _shrunk(sd, z.shape[1], const.USUAL_NOISE)
+        scale = floats(np.where(np.isfinite(sd), sd, const.USUAL_NOISE).clip(const.MIN_NOISE))
         _, waves = robust.medians_and_deviations(robust.medians(residuals, self.bins))
-        return Noise(scale, self._inflation(z, scale), waves)
+        # The median of a few markers varies by chance, which on a sparse chip would pass for waves.
+        chance = np.pi / 2 * (scale / MEDIAN_TO_SD) ** 2 / robust.median(np.diff(self.bins), 1)
+        return Noise(scale, self._inflation(z, scale), np.sqrt((waves**2 - chance).clip(0)))
 
     def _inflation(self, z: Floats, sd: Floats) -> Floats:
         """Return how much more a run's mean varies than it would if markers were independent."""
         if not self.projecting:
             return np.ones(len(z), np.float32)
-        bound = 2.5 * sd[:, None]
-        runs = _binned(z.clip(-bound, bound), CORRELATED_RUN)
-        means = runs @ np.full(CORRELATED_RUN, CORRELATED_RUN**-0.5, np.float32)
-        ratio = (MEDIAN_TO_SD * robust.row_medians(np.abs(means)) / sd) ** 2
-        return floats(np.nan_to_num(ratio, nan=1).clip(1, 4))
+        bound, size = const.HUBER_SDS * sd[:, None], const.CORRELATED_RUN
+        runs = _binned(np.nan_to_num(z.clip(-bound, bound), copy=False), size)
+        sums = runs @ np.ones(size, np.float32)
+        ratio = np.einsum("ij,ij->i", sums, sums) / np.einsum("ijk,ijk->i", runs, runs).clip(1e-9)
+        return floats(ratio.clip(1, const.MAX_INFLATION))
 
 
 class Noise(NamedTuple):
@@ -113,11 +115,12 @@ def baf_noise(baf: Floats) -> Floats:
     """Return each row's SD of heterozygous BAF around 1/2."""
     distance = np.abs(baf - np.float32(0.5))
     sd = MEDIAN_TO_SD * robust.row_medians(distance, (-1, 0.25))
-    return floats(_shrunk(sd, (distance < 0.25).sum(1), USUAL_BAF_NOISE).clip(0.01, 0.12))
+    return floats(_shrunk(sd, (distance < 0.25).sum(1), const.USUAL_BAF_NOISE).clip(*const.BAF_NOISE_RANGE))
 
 
 def _shrunk(sd: Doubles, count: NDArray[np.intp] | int, usual: float) -> Doubles:
-    return (np.nan_to_num(sd, nan=usual) * count + usual * 10) / (count + 10)
+    prior = const.NOISE_PRIOR_MARKERS
+    return (np.nan_to_num(sd, nan=usual) * count + usual * prior) / (count + prior)
 
 
 def _binned(values: Floats, size: int) -> Floats:
@@ -125,10 +128,10 @@ def _binned(values: Floats, size: int) -> Floats:
 
 
 def _without_cnvs(residuals: Floats) -> Floats:
-    edges = np.r_[np.arange(0, residuals.shape[1], CNV_BIN), residuals.shape[1]]
+    edges = np.r_[np.arange(0, residuals.shape[1], const.CNV_BIN), residuals.shape[1]]
     levels = np.abs(
         robust.means(residuals, robust.as_ranges(np.c_[edges[:-1], edges[1:]]), LRR_RANGE)
     )
-    limit = np.fmax(4 * MEDIAN_TO_SD * robust.row_medians(levels), LEAST_CNV_SHIFT)
+    limit = np.fmax(const.CNV_BIN_SDS * MEDIAN_TO_SD * robust.row_medians(levels), const.MIN_CNV_SHIFT)
     outlying = np.repeat(levels > limit[:, None], np.diff(edges), axis=1)
     return np.where(outlying, np.float32(np.nan), residuals)

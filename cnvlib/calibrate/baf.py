@@ -3,12 +3,9 @@
 import numpy as np
 
 from cnvlib._core.tiles import Floats, floats
+from cnvlib.calibrate import constants as const
 from cnvlib.calibrate.regression import scratch
 from cnvlib_ext import bands as kernel
-
-# How many samples each prior is worth.
-CENTRE_PRIOR, SD_PRIOR, SHARE_PRIOR = 2, 8, 4
-MOST_SLOPE = 0.8
 
 
 def fit_clusters(
@@ -24,11 +21,11 @@ def fit_clusters(
         # One sample fewer, so that a lone heterozygote in a gain cannot centre itself.
         others = np.maximum(count - 1, 0)
         mean = fitted + total / np.maximum(count, 1)
-        fitted = floats(centres + (mean - centres) * others / (others + CENTRE_PRIOR))
+        fitted = floats(centres + (mean - centres) * others / (others + const.BAF_CENTRE_PRIOR_SAMPLES))
     count, squares = (np.stack([by[1], by[0] + by[2]]) for by in (count, squares))
-    variance = (squares + SD_PRIOR * sd**2) / (count + SD_PRIOR)
-    share = (count[0] + SHARE_PRIOR * heterozygosity) / (count.sum(0) + SHARE_PRIOR)
-    return fitted, np.sqrt(variance).clip([[0.6], [0.35]]), share
+    variance = (squares + const.NOISE_PRIOR_SAMPLES * sd**2) / (count + const.NOISE_PRIOR_SAMPLES)
+    share = (count[0] + const.HETEROZYGOSITY_PRIOR_SAMPLES * heterozygosity) / (count.sum(0) + const.HETEROZYGOSITY_PRIOR_SAMPLES)
+    return fitted, np.sqrt(variance).clip(floats(const.MIN_BAF_SDS)[:, None]), share
 
 
 def recentred(baf: Floats, centres: Floats) -> Floats:
@@ -52,8 +49,8 @@ def fit_slopes(
     mean = b / np.maximum(weight, 1e-6)
     information, score = (bb - mean * b).clip(0), br - mean * r
     between = max(float((score**2 - information).sum() / max((information**2).sum(), 1)), 0)
-    slope = (score * between / (information * between + 1)).clip(-MOST_SLOPE, MOST_SLOPE)
-    explained = (slope**2 * information / (len(scale) + SD_PRIOR)).clip(0, 0.8)
+    slope = (score * between / (information * between + 1)).clip(-const.MAX_GENOTYPE_SLOPE, const.MAX_GENOTYPE_SLOPE)
+    explained = (slope**2 * information / (len(scale) + const.NOISE_PRIOR_SAMPLES)).clip(0, 0.8)
     return floats([slope, mean + 0.5]), noise * np.sqrt(1 - explained)
 
 

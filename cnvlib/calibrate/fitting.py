@@ -1,52 +1,49 @@
 """Fitting a calibration: the samples' terms at the anchors, then one pass for every marker's."""
 
-from dataclasses import dataclass, replace
-from typing import Any
+from copy import deepcopy
+from dataclasses import dataclass, fields, replace
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from scipy.sparse import csr_array
 
 from cnvlib import blocks
+from cnvlib._core.chips import each_chip
 from cnvlib._core.data import ArrayData
-from cnvlib._core.tiles import Floats, Source, Tile, compact, floats
+from cnvlib._core.tiles import Floats, Index, Mask, Source, Tile, compact, evenly, floats
 from cnvlib.calibrate import anchors as anchoring
+from cnvlib.calibrate import constants as const
 from cnvlib.calibrate import layout, structure
 from cnvlib.calibrate.baf import fit_clusters, fit_slopes
-from cnvlib.calibrate.model import USUAL_LOSS, Calibration, MarkerTerms, Members
-from cnvlib.calibrate.regression import Design, subtract
-from cnvlib.calibrate.starting import prior
+from cnvlib.calibrate.model import (
+    LEVEL,
+    N_KNOWN,
+    OFFSET,
+    Calibration,
+    FittedSamples,
+    MarkerTerms,
+    prior,
+)
+from cnvlib.calibrate.regression import Ridge, subtract
+from cnvlib.calibrate.shift import Shift
 from cnvlib.qc.metrics import LEAST_GENOME
 from cnvlib.qc.verdict import MAX_NOISE, measured
 from cnvlib.schema import LRR_RANGE
 
-MOST_SAMPLES = 1024  # more add nothing to a marker's terms, unless markers are few
+MAX_SAMPLES = 1024  # more add nothing to a marker's terms, unless markers are few
 FITTED_CELLS = 1 << 24
 MAX_BATCHES = 256
 MAX_BATCH_CELLS = 1 << 26  # batches x markers; beyond this, the components stand in for them
-# Of LRR at one copy, between markers. On Y no sample has two, so its level is the marker's own.
-HAPLOID_SD = {layout.SHARED: 0.1, layout.LIMITED: 0.001}
+SIGNATURE_MARKERS = 32
 
 
-@dataclass(frozen=True, eq=False)
-class _Fit:
-    """What the pass over markers needs of the members. `designs` and `ploidy` are by kind."""
-
-    samples: NDArray[np.intp]
-    known: Floats  # loadings on the baseline, 1 and GC
-    designs: list[Design]
-    ploidy: NDArray[np.int8]
-    shift: csr_array
-    baf_noise: Floats
-    kinds: list[tuple[slice, int]]
-
-
+@each_chip
 def fit(
     data: ArrayData,
     *,
     shift: Any = None,
-    loss: float = USUAL_LOSS,
+    loss: float = const.LOSS_LEVEL,
     levels: Floats | float = 0,
     max_samples: int | None = None,
     rng: int | np.random.Generator | None = 0,
@@ -56,138 +53,231 @@ def fit(
 
     Parameters
     ----------
+    data
+        LRR, and BAF if there is any. Samples that failed quality control are left out.
     shift
         The LRR that CNVs are expected to add, as a sample x marker array, dense or sparse. Without
-        it a common CNV is partly absorbed; `cnvlib.hmm.fit` alternates between the two.
+        it a common CNV is partly absorbed; `cnvlib.hmm.fit` finds the CNVs and supplies it.
     loss
         LRR at one copy, where the cohort's own X does not show it.
     levels
         The LRR expected of two copies at each marker, which its effect shrinks to.
     max_samples, rng
         A larger cohort is fitted on a seeded subset: by default 1,024, or more on few markers.
+    n_threads
+        How many threads to use.
+
+    Returns
+    -------
+    Calibration
+        For `apply`.
     """
-    data = data.uncalibrated()
-    data = measured(data, n_threads)
-    start = prior(data, loss=loss)
-    start.terms.coefficients[0] += levels
-    limit = max_samples or sample_limit(data)
     with blocks.using(n_threads=n_threads):
-        job, members, batches = _at_anchors(
-            data, start, layout.fitted_samples(data, limit, rng), layout.as_shift(shift, data)
-        )
-        terms = _at_markers(data, start.terms, job)
-    return replace(start, batches=batches, terms=terms, members=members)
+        data = measured(data.uncalibrated())
+        start = prior(data, loss=loss)
+        start.terms.coefficients[LEVEL] += levels
+        samples = layout.fitted_samples(data, max_samples or sample_limit(data), rng)
+        cnvs = Shift.given(shift, data.shape)
+        return MarkerRegression.of(data, start, samples, cnvs).fit(cnvs)
 
 
 def sample_limit(data: ArrayData) -> int:
     """Return the most samples that a calibration is fitted on by default."""
     few_markers = data.autosomal.sum() < LEAST_GENOME
-    return max(MOST_SAMPLES, FITTED_CELLS // data.n_markers if few_markers else 0)
+    return max(MAX_SAMPLES, FITTED_CELLS // data.n_markers if few_markers else 0)
+
+
+@dataclass(frozen=True, eq=False)
+class MarkerRegression:
+    """The samples' side of a calibration, on which markers are fitted, and fitted again.
+
+    `samples` are the members' positions in the data. Only the `distinct` ones are rows of the
+    `designs`, of which each kind of chromosome has one.
+    """
+
+    source: Source
+    start: Calibration
+    samples: NDArray[np.intp]
+    distinct: Mask
+    designs: list[Ridge]
+    baf_noise: Floats
+    kinds: list[tuple[slice, int]]
+
+    @classmethod
+    def of(
+        cls, data: ArrayData, start: Calibration, samples: NDArray[np.intp], shift: Shift
+    ) -> Self:
+        """Find what `samples` share at the anchors, less their CNVs."""
+        anchors, kinds = anchoring.Anchors.of(data, start.anchors), layout.kinds(data)
+        tiles = blocks.by_samples(compact(samples), compact(start.anchors), anchoring.TILE_CELLS)
+        known = floats(start.terms.coefficients[:, start.anchors])
+        source = data.source("lrr", optional=["baf"])
+        parts = blocks.run(_read_anchors, source, tiles, shift, anchors, known, label="Anchors")
+        loadings, values, baf_noise = map(np.concatenate, zip(*parts, strict=True))
+        ploidy = layout.ploidies(data)[samples]
+        if not data.autosomal.any():
+            values -= (ploidy[:, kinds[0][1], None] == 1) * start.terms.haploid[start.anchors]
+        batch, batches = pd.factorize(data.values("batch", default=None)[samples])
+        if not 1 < len(batches) <= min(MAX_BATCHES, MAX_BATCH_CELLS // data.n_markers):
+            batch, batches = np.full(len(samples), -1), batches[:0]
+        with blocks.one_blas_thread():
+            originals, twin = np.unique(structure.same_scans(values, anchors), return_inverse=True)
+            design = structure.find(values[originals], batch[originals], len(batches), anchors)
+        quiet = design.scale <= max(MAX_NOISE, float(np.median(design.scale)))
+        designs = [
+            _design_for(design.of_rows(quiet), kind, own)
+            for kind, own in enumerate(ploidy[originals[quiet]].T)
+        ]
+        leverage = np.zeros((len(originals), len(designs)), np.float32)
+        for kind, own in enumerate(designs):
+            leverage[quiet & (ploidy[originals, kind] > 0), kind] = own.leverage
+        kept, signed = quiet[twin], evenly(start.anchors, SIGNATURE_MARKERS)
+        members = FittedSamples(
+            anchoring.signatures(data, signed)[samples[kept]],
+            signed,
+            floats(np.c_[np.ones(len(samples)), loadings, design.terms[twin, 1:]][kept]),
+            design.scale[twin[kept]],
+            leverage[twin[kept]],
+            ploidy[kept],
+            shift.of_samples(samples[kept]),
+        )
+        start = replace(start, batches=np.asarray(batches, object), members=members)
+        distinct = np.isin(np.arange(len(samples)), originals)[kept]
+        return cls(source, start, samples[kept], distinct, designs, baf_noise[kept], kinds)
+
+    @property
+    def members(self) -> FittedSamples:
+        assert self.start.members
+        return self.start.members
+
+    def fit(self, shift: Shift) -> Calibration:
+        """Return the calibration of every marker, given the data's expected CNV `shift`."""
+        start = self.start.terms
+        rows = np.zeros((len(self.designs[0].penalty) - 1, len(start.noise)), np.float32)
+        terms = replace(deepcopy(start), coefficients=np.r_[start.coefficients, rows])
+        return self.refit(replace(self.start, terms=terms), shift, np.ones(len(start.noise), bool))
+
+    def refit(
+        self,
+        calibration: Calibration,
+        shift: Shift,
+        markers: Mask,
+        levels: Floats | None = None,
+        *,
+        free_batches: bool = False,
+    ) -> Calibration:
+        """Return `calibration`, which is changed in place, with `markers` fitted again.
+
+        `levels` says, where it is not NaN, by how much two copies lie off their prior level. With
+        `free_batches`, the batches' terms are hardly shrunk.
+        """
+        terms, members, own = calibration.terms, calibration.members, shift.of_samples(self.samples)
+        assert members
+        response = np.ones(len(markers), np.float32)
+        response[: len(members.shift.response)] = members.shift.response
+        job = replace(self, designs=[*map(_freed, self.designs)]) if free_batches else self
+        tiles = [
+            tile
+            for span, kind in self.kinds
+            if len(rows := self._rows(kind)) and markers[span].any()
+            for tile in blocks.by_markers(
+                compact(self.samples[rows]), compact(span.start + np.flatnonzero(markers[span]))
+            )
+        ]
+        results = blocks.run(_fit_markers, job, tiles, own, levels, label="Calibration")
+        for (_, at), (fitted, response[at]) in zip(tiles, results, strict=True):
+            for f in fields(terms):
+                getattr(terms, f.name)[..., at] = getattr(fitted, f.name)
+        members = replace(members, shift=replace(own, response=response))
+        return replace(calibration, terms=terms, members=members)
+
+    def _rows(self, kind: int) -> NDArray[np.intp]:
+        """Return the members that a kind of chromosome is fitted on."""
+        return np.flatnonzero(self.distinct & (self.members.ploidy[:, kind] > 0))
 
 
 def _read_anchors(
-    source: Source, tile: Tile, shift: csr_array, anchors: anchoring.Anchors, known: Floats
-) -> tuple[Any, ...]:
-    lrr = source.read("lrr", tile)
-    values = lrr.clip(*LRR_RANGE) - known[0]
-    where, amount = layout.cells(shift, tile)
-    values[where] -= amount
-    loadings, _ = anchors.project(values, known[1:], np.ones(values.shape[1], np.float32))
-    baf = source.read("baf", tile) if "baf" in source else np.empty((len(lrr), 0), np.float32)
-    return (
-        anchoring.fingerprints(lrr),
-        loadings,
-        subtract(values, loadings, known[1:]),
-        anchoring.baf_noise(baf),
-    )
+    source: Source, tile: Tile, shift: Shift, anchors: anchoring.Anchors, known: Floats
+) -> tuple[Floats, ...]:
+    values = source.read("lrr", tile).clip(*LRR_RANGE) - known[LEVEL]
+    if (expected := shift.read(np.r_[tile.samples], tile.markers)) is not None:
+        values -= expected
+    loadings, _ = anchors.project(values, known[OFFSET:], np.ones(values.shape[1], np.float32))
+    baf = source.read("baf", tile) if "baf" in source else values[:, :0]
+    return loadings, subtract(values, loadings, known[OFFSET:]), anchoring.baf_noise(baf)
 
 
-def _at_anchors(
-    data: ArrayData, start: Calibration, samples: NDArray[np.intp], shift: csr_array
-) -> tuple[_Fit, Members, NDArray[np.object_]]:
-    anchors, kinds = anchoring.Anchors.of(data, start.anchors), layout.kinds(data)
-    tiles = blocks.by_samples(compact(samples), compact(start.anchors), anchoring.TILE_CELLS)
-    known = floats(start.terms.coefficients[:, start.anchors])
-    source = data.source("lrr", optional=["baf"])
-    parts = blocks.run(_read_anchors, source, tiles, shift, anchors, known, label="Anchors")
-    fingerprint, loadings, values, baf_noise = map(np.concatenate, zip(*parts, strict=True))
-    ploidy = layout.ploidies(data)[samples]
-    if not data.autosomal.any():
-        values -= (ploidy[:, kinds[0][1], None] == 1) * start.terms.haploid[start.anchors]
-    batch, batches = pd.factorize(data.values("batch", default=None)[samples])
-    if len(batches) > min(MAX_BATCHES, MAX_BATCH_CELLS // data.n_markers):
-        batch = np.full(len(samples), -1)
-    with blocks.one_blas_thread():
-        design = structure.find(values, batch, anchors)
-        quiet = design.scale <= max(MAX_NOISE, float(np.median(design.scale)))
-        design, samples, ploidy = design.of_rows(quiet), samples[quiet], ploidy[quiet]
-        designs = [_design_for(design, kind, ploidy[:, kind]) for kind in range(3)]
-        leverage = np.zeros(ploidy.shape, np.float32)
-        for kind, own in enumerate(designs):
-            leverage[ploidy[:, kind] > 0, kind] = own.leverage
-    loadings = floats(np.c_[np.ones(len(samples)), loadings[quiet], design.terms[:, 1:]])
-    shift = shift[samples]
-    shifts = shift.indptr, shift.indices, shift.data
-    members = Members(fingerprint[quiet], loadings, design.scale, leverage, ploidy, *shifts)
-    job = _Fit(samples, loadings[:, :3], designs, ploidy, shift, baf_noise[quiet], kinds)
-    return job, members, np.asarray(batches, object)[: len(design.penalty) - design.terms.shape[1]]
-
-
-def _design_for(design: Design, kind: int, ploidy: NDArray[np.int8]) -> Design:
+def _design_for(design: Ridge, kind: int, ploidy: NDArray[np.int8]) -> Ridge:
     """Return the design on a kind of chromosome. On X and Y, a first term is having one copy."""
     if kind == layout.DIPLOID:
         return design
-    terms, penalty = np.c_[ploidy == 1, design.terms], np.r_[HAPLOID_SD[kind] ** -2, design.penalty]
+    sd = const.HAPLOID_SD if kind == layout.SHARED else 1e-3  # on Y it is the level itself
+    terms, penalty = np.c_[ploidy == 1, design.terms], np.r_[sd**-2, design.penalty]
     return replace(design, terms=floats(terms), penalty=floats(penalty)).of_rows(ploidy > 0)
 
 
-def _at_markers(data: ArrayData, start: MarkerTerms, job: _Fit) -> MarkerTerms:
-    terms = MarkerTerms.blank(data.n_markers, 2 + len(job.designs[0].penalty))
-    terms.coefficients[:3] = start.coefficients
-    terms.haploid[:] = start.haploid
-    tiles = [
-        tile
-        for span, kind in job.kinds
-        if job.ploidy[:, kind].any()
-        for tile in blocks.by_markers(compact(job.samples[job.ploidy[:, kind] > 0]), span, 1 << 23)
-    ]
-    source = data.source("lrr", optional=["baf"])
-    results = blocks.run(_fit_markers, source, tiles, job, start, label="Calibration")
-    for (_, markers), (coefficients, noise, lines, *clusters) in zip(tiles, results, strict=True):
-        if layout.kind_at(job.kinds, markers) != layout.DIPLOID:
-            terms.haploid[markers] += coefficients[0]
-            coefficients = coefficients[1:]
-        terms.genotype_lines[:, markers] = lines
-        terms.coefficients[0, markers] += coefficients[0]
-        terms.coefficients[3:, markers], terms.noise[markers] = coefficients[1:], noise
-        terms.baf_centres[:, markers], terms.baf_sd[:, markers], terms.heterozygosity[markers] = (
-            clusters
-        )
-    return terms
+def _freed(design: Ridge) -> Ridge:
+    penalty = design.penalty.copy()
+    penalty[design.terms.shape[1] :] = const.ARTEFACT_SD**-2
+    return replace(design, penalty=penalty)
 
 
-def _fit_markers(source: Source, tile: Tile, job: _Fit, start: MarkerTerms) -> tuple[Floats, ...]:
-    kind = layout.kind_at(job.kinds, tile.markers)
-    rows, markers = np.flatnonzero(job.ploidy[:, kind]), tile.markers
-    haploid = job.ploidy[rows, kind] == 1
+def _fit_markers(
+    job: MarkerRegression, tile: Tile, shift: Shift, levels: Floats | None
+) -> tuple[MarkerTerms, Floats]:
+    """Return the terms of a tile's markers, and their response to CNVs."""
+    kind, markers, start = layout.kind_at(job.kinds, tile.markers), tile.markers, job.start.terms
+    rows, design = job._rows(kind), job.designs[kind]
+    haploid = job.members.ploidy[rows, kind] == 1
     known = np.r_[start.coefficients[:, markers], start.haploid[None, markers]]
-    values = subtract(source.read("lrr", tile), np.c_[job.known[rows], haploid], known)
-    where, amount = layout.cells(job.shift, Tile(rows, markers))
-    values[where] -= amount
-    design = job.designs[kind]
+    loadings = np.c_[job.members.loadings[rows, :N_KNOWN], haploid]
+    values = subtract(job.source.read("lrr", tile), loadings, known)
+    response, expected = np.ones(values.shape[1], np.float32), shift.read(rows, markers)
+    if expected is not None:
+        centre = np.full_like(response, np.nan) if levels is None else levels[markers]
+        at, level, own = _common_cnvs(values, expected, ~haploid / design.scale**2, centre)
+        response[at] = own
+        known[LEVEL, at] += level
+        values[:, at] -= level
+        expected *= response
+        values -= expected
     coefficients, noise = design.fit(values)
-    baf = source.read("baf", tile) if "baf" in source else np.full_like(values, np.nan)
+    baf = job.source.read("baf", tile) if "baf" in job.source else np.full_like(values, np.nan)
     residuals = subtract(values, design.terms, coefficients, design.group, out=values)
     lines, noise = fit_slopes(residuals, baf, design.scale, noise)
-
-    values[:] = baf
-    changed = np.abs(amount) > 0.1
-    values[where[0][changed], where[1][changed]] = np.nan
-    diploid = slice(None) if kind == layout.DIPLOID else ~haploid
+    if expected is not None:
+        baf = np.where(np.abs(expected, out=expected) < const.MIN_BAF_SHIFT, baf, np.float32("nan"))
+    diploid: Index = compact(np.flatnonzero(~haploid))
     before = start.baf_centres[:, markers], start.baf_sd[:, markers], start.heterozygosity[markers]
-    return (
-        coefficients,
-        noise,
-        lines,
-        *fit_clusters(values[diploid], job.baf_noise[rows][diploid], *before),
-    )
+    clusters = fit_clusters(baf[diploid], job.baf_noise[rows[diploid]], *before)
+    if kind != layout.DIPLOID:
+        known[-1], coefficients = known[-1] + coefficients[0], coefficients[1:]
+    known[LEVEL] += coefficients[0]
+    terms = MarkerTerms(np.r_[known[:-1], coefficients[1:]], known[-1], noise, *clusters, lines)
+    return terms, response
+
+
+def _common_cnvs(
+    values: Floats, expected: Floats, weights: Floats, centre: Floats
+) -> tuple[NDArray[np.intp], Floats, Floats]:
+    """Return the markers at which many carry a CNV, a level to start from, and their response.
+
+    Markers respond unevenly, so carriers say less of the two-copy level than the others do. The
+    level is 0, unless it is known to lie at `centre` or the regression would see too few samples.
+    """
+    total, weights = max(weights.sum(), 1e-9), floats(weights)
+    at = np.flatnonzero(weights @ (expected != 0) > const.COMMON_SHARE * total)
+    shift, centre = expected[:, at], centre[at]
+    residuals = values[:, at] - shift - np.nan_to_num(centre)
+    seen = np.isfinite(residuals)
+    shift[~seen] = residuals[~seen] = 0
+    residuals.clip(-const.MAX_RESIDUAL, const.MAX_RESIDUAL, out=residuals)
+    count, first, second = weights @ seen, weights @ shift, weights @ shift**2
+    level_precision = count + const.MARKER_SD**-2
+    response_precision = second + const.RESPONSE_SD**-2
+    by_level, by_response = weights @ residuals, weights @ (residuals * shift)
+    determinant = level_precision * response_precision - first**2
+    level = (response_precision * by_level - first * by_response) / determinant
+    response = 1 + (level_precision * by_response - first * by_level) / determinant
+    moved = np.isfinite(centre) | (count < (1 - const.COMMON_SHARE) * total)
+    return at, floats((level + np.nan_to_num(centre)) * moved), floats(response)

@@ -1,28 +1,30 @@
-"""Which samples are fitted, which kind of chromosome each marker is on, and CNV shifts by tile."""
+"""Which samples are fitted, and which kind of chromosome each marker is on."""
 
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.sparse import csr_array
 
 from cnvlib import genome
 from cnvlib._core.data import ArrayData
-from cnvlib._core.tiles import Floats, Index, Tile, range_at
+from cnvlib._core.tiles import Index, range_at
 from cnvlib.blocks import SAMPLE_BLOCK
-from cnvlib.errors import InputError
 
 DIPLOID, SHARED, LIMITED = range(3)  # autosomes and the like; X; Y
 
 
 def kinds(data: ArrayData) -> list[tuple[slice, int]]:
     """Return ranges of markers, each with its kind of chromosome."""
+    return [(span, int(code)) for code, span in genome.spans(kind_by_marker(data))]
+
+
+def kind_by_marker(data: ArrayData) -> NDArray[np.int8]:
+    """Return each marker's kind of chromosome."""
     species = genome.SPECIES[data.species]
-    kind = np.full(data.n_markers, DIPLOID)
+    kind = np.full(data.n_markers, DIPLOID, np.int8)
     for chrom, code in ((species.shared, SHARED), (species.limited, LIMITED)):
         kind[data.chromosomes.get(chrom, slice(0))] = code
     kind[data.values("pseudoautosomal", default=False)] = DIPLOID
-    return [(span, int(code)) for code, span in genome.spans(kind)]
+    return kind
 
 
 def kind_at(kinds: list[tuple[slice, int]], markers: Index) -> int:
@@ -55,17 +57,3 @@ def fitted_samples(
     return usable[np.isin(block, [generator.choice(stratum) for stratum in strata])]
 
 
-def as_shift(shift: Any, data: ArrayData) -> csr_array:
-    """Return an expected CNV shift, dense or sparse or None, as a sparse sample x marker matrix."""
-    matrix = csr_array(data.shape if shift is None else shift, dtype=np.float32)
-    if matrix.shape != data.shape:
-        raise InputError(
-            f"shift has shape {matrix.shape}; expected samples x markers, {data.shape}."
-        )
-    return matrix
-
-
-def cells(shift: csr_array, tile: Tile) -> tuple[tuple[NDArray[np.intp], NDArray[np.intp]], Floats]:
-    """Return the rows and columns of a tile that have a shift, and its values."""
-    part = shift[tile.samples][:, tile.markers].tocoo()
-    return (part.row, part.col), part.data

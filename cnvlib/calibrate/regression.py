@@ -7,10 +7,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from cnvlib._core.tiles import Floats, Mask, floats
+from cnvlib.calibrate import constants as const
 from cnvlib_ext import regression as kernel
-
-MOST_LEVERAGE = 0.9
-NOISE_PRIOR_COUNT = 8  # rows that a column's prior noise is worth; real markers differ that much
 
 
 def scratch(n_rows: int) -> Floats:
@@ -19,7 +17,7 @@ def scratch(n_rows: int) -> Floats:
 
 
 @dataclass(frozen=True, eq=False)
-class Design:
+class Ridge:
     """Each row's terms, its group (or -1) and the scale of its noise, and each term's 1 / variance.
 
     The groups' terms follow the others.
@@ -36,7 +34,7 @@ class Design:
         weighted = np.c_[self.terms, members].astype(np.float64) / self.scale[:, None]
         inverse = np.linalg.inv(weighted.T @ weighted + np.diag(self.penalty))
         return floats(inverse), floats(
-            (weighted @ inverse * weighted).sum(1).clip(0, MOST_LEVERAGE)
+            (weighted @ inverse * weighted).sum(1).clip(0, const.MAX_LEVERAGE)
         )
 
     @property
@@ -44,9 +42,9 @@ class Design:
         """The share of each row's fitted value that is its own."""
         return self._solved[1]
 
-    def of_rows(self, rows: Mask) -> "Design":
+    def of_rows(self, rows: Mask) -> "Ridge":
         """Return the design of some rows alone."""
-        return Design(self.terms[rows], self.group[rows], self.scale[rows], self.penalty)
+        return Ridge(self.terms[rows], self.group[rows], self.scale[rows], self.penalty)
 
     def fit(
         self, values: Floats, *, steps: int = 4, usual_noise: float = 1
@@ -60,24 +58,28 @@ class Design:
         weights = floats(np.c_[1 / self.scale, (1 - self.leverage) ** -2])
         kernel.regress(
             values, floats(self.terms), self.group, weights, self._solved[0], floats(self.penalty),
-            NOISE_PRIOR_COUNT, steps, scratch(len(values)), coefficients, noise,
+            const.NOISE_PRIOR_SAMPLES, steps, scratch(len(values)), coefficients, noise,
         )  # fmt: skip
         return coefficients, noise
 
-    def held_out_residuals(self, values: Floats) -> tuple[Floats, Floats]:
+    def left_out_residuals(self, values: Floats) -> tuple[Floats, Floats]:
         """Return each row's residuals from the fit to the others, and each column's noise."""
         coefficients, noise = self.fit(values)
-        held_out = HeldOut(self.leverage, self.scale, noise)
-        return subtract(values, self.terms, coefficients, self.group, held_out), noise
+        left_out = LeftOut(self.leverage, self.scale, noise)
+        return subtract(values, self.terms, coefficients, self.group, left_out), noise
 
 
 @dataclass(frozen=True, eq=False)
-class HeldOut:
-    """What undoes the rows' own part in a fit: their leverage and scale, and the columns' noise."""
+class LeftOut:
+    """What undoes the rows' own part in a fit: their leverage and scale, and the columns' noise.
+
+    The fit was to the values less `shift`.
+    """
 
     leverage: Floats
     scale: Floats
     noise: Floats
+    shift: Floats | None = None
 
 
 def subtract(
@@ -85,16 +87,17 @@ def subtract(
     terms: ArrayLike,
     coefficients: Floats,
     group: NDArray[np.intp] | None = None,
-    held_out: HeldOut | None = None,
+    left_out: LeftOut | None = None,
     out: Floats | None = None,
 ) -> Floats:
     """Return ``values - terms @ coefficients``, less each row's group's coefficients too."""
     n, m = values.shape
-    held_out = held_out or HeldOut(floats(np.zeros(n)), floats(np.ones(n)), floats(np.ones(m)))
-    own = floats(np.c_[held_out.leverage / (1 - held_out.leverage), held_out.scale])
+    left_out = left_out or LeftOut(floats(np.zeros(n)), floats(np.ones(n)), floats(np.ones(m)))
+    own = floats(np.c_[left_out.leverage / (1 - left_out.leverage), left_out.scale])
     out = np.empty((n, m), np.float32) if out is None else out
     group = np.full(n, -1) if group is None else group
     if coefficients.strides[1] != coefficients.itemsize:
         coefficients = floats(coefficients)
-    kernel.subtract(values, floats(terms), group, coefficients, own, floats(held_out.noise), out)
+    noise = floats(left_out.noise)
+    kernel.subtract(values, floats(terms), group, coefficients, own, noise, left_out.shift, out)
     return out

@@ -4,19 +4,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cnvlib._core.tiles import Floats, floats
+from cnvlib.calibrate import constants as const
 from cnvlib.calibrate.anchors import Anchors
-from cnvlib.calibrate.regression import Design
-
-MAX_COMPONENTS = 16
-SAMPLES_PER_COMPONENT = 4
-EDGE_MARGIN = 1.1  # over the largest eigenvalue of pure noise
-# A component that has this much of its weight on so few markers is a CNV.
-LOCAL_MARKERS, LOCAL_WEIGHT = 0.02, 0.4
-TREND_MARKERS = 800
-LEAST_BATCH_RATIO = 0.002  # of batch variance to noise variance, under which batches get no terms
+from cnvlib.calibrate.regression import Ridge
+from cnvlib.qc.metrics import LEAST_GENOME
 
 
-def find(values: Floats, batch: NDArray[np.intp], anchors: Anchors) -> Design:
+def find(values: Floats, batch: NDArray[np.intp], n_batches: int, anchors: Anchors) -> Ridge:
     """Return the design for each marker's regression: 1, the loadings, then the batches.
 
     `values` is sample x anchor, less the samples' offsets and CNVs. Every term is a random effect
@@ -25,23 +19,40 @@ def find(values: Floats, batch: NDArray[np.intp], anchors: Anchors) -> Design:
     n = len(values)
     scale = anchors.describe(values, np.ones(values.shape[1], np.float32)).sd
     mean_penalty = _mean_penalty(values, scale)
-    design = Design(np.ones((n, 1), np.float32), np.full(n, -1), scale, floats([mean_penalty]))
-    centred, noise = design.held_out_residuals(values)
+    design = Ridge(np.ones((n, 1), np.float32), np.full(n, -1), scale, floats([mean_penalty]))
+    centred, noise = design.left_out_residuals(values)
     residuals, residual_noise = centred, noise
     if anchors.projecting:
         centred = _without_trends(centred)
-    for _ in range(2 if anchors.projecting and n >= SAMPLES_PER_COMPONENT else 0):
+    for _ in range(2 if anchors.projecting and n >= const.SAMPLES_PER_COMPONENT else 0):
         scale = anchors.describe(residuals, residual_noise).sd
         loadings, penalties = _components(_standardised(centred, scale, noise))
         terms = floats(np.c_[np.ones(n), loadings * scale[:, None]])
-        design = Design(terms, design.group, scale, floats(np.r_[mean_penalty, penalties]))
-        residuals, residual_noise = design.held_out_residuals(values)
+        design = Ridge(terms, design.group, scale, floats(np.r_[mean_penalty, penalties]))
+        residuals, residual_noise = design.left_out_residuals(values)
     scale = anchors.describe(residuals, residual_noise).sd
+    if not n_batches:
+        return Ridge(design.terms, design.group, scale, design.penalty)
     ratio = _batch_ratio(_standardised(residuals, scale, residual_noise), batch)
-    if ratio < LEAST_BATCH_RATIO:
-        return Design(design.terms, design.group, scale, design.penalty)
-    batch_penalties = np.full(batch.max() + 1, 1 / (ratio * np.median(scale) ** 2))
-    return Design(design.terms, batch, scale, floats(np.r_[design.penalty, batch_penalties]))
+    variance = max(ratio, const.MIN_BATCH_RATIO) * np.median(scale) ** 2
+    batch_penalties = np.full(n_batches, 1 / variance)
+    return Ridge(design.terms, batch, scale, floats(np.r_[design.penalty, batch_penalties]))
+
+
+def same_scans(values: Floats, anchors: Anchors) -> NDArray[np.intp]:
+    """Return the first row that is the same scan as each, which may be the row itself.
+
+    Two copies of a scan would predict each other's noise, and it would seem to be none.
+    """
+    if not anchors.projecting:
+        return np.arange(len(values))
+    steps = np.nan_to_num(np.diff(values[:, :LEAST_GENOME].clip(-1, 1)))
+    products = steps @ steps.T
+    total = np.add.outer(products.diagonal(), products.diagonal())
+    apart = (total - 2 * products) / np.maximum(total, 1e-9)
+    limit = const.SAME_SCAN * (min(5 * np.median(apart), 1) if len(values) > 3 else 1)
+    first = (apart <= max(limit, 1e-4)).argmax(1)
+    return first[first]
 
 
 def _mean_penalty(values: Floats, scale: Floats) -> float:
@@ -49,7 +60,7 @@ def _mean_penalty(values: Floats, scale: Floats) -> float:
     n, total = len(values), float(np.median(scale)) ** 2
     if n == 1:
         return 2 / total
-    clipped = np.nan_to_num(values.clip(-0.6, 0.6))
+    clipped = np.nan_to_num(values.clip(-const.MAX_RESIDUAL, const.MAX_RESIDUAL))
     products = (clipped.sum(0, dtype=np.float64) ** 2).sum() - np.einsum(
         "ij,ij->i", clipped, clipped
     ).sum()
@@ -60,14 +71,14 @@ def _without_trends(values: Floats) -> Floats:
     """Return values less a running mean, which is longer than waves and shorter than mosaics."""
     from scipy.ndimage import uniform_filter1d
 
-    return values - uniform_filter1d(np.nan_to_num(values.clip(-1, 1)), TREND_MARKERS, axis=1)
+    return values - uniform_filter1d(np.nan_to_num(values.clip(-1, 1)), const.TREND_MARKERS, axis=1)
 
 
 def _standardised(residuals: Floats, scale: Floats, noise: Floats) -> Floats:
     z = residuals / noise
     z /= scale[:, None]
     z[np.isnan(z)] = 0
-    return z.clip(-4, 4, out=z)
+    return z.clip(-const.MAX_COMPONENT_SDS, const.MAX_COMPONENT_SDS, out=z)
 
 
 def _components(z: Floats) -> tuple[Floats, Floats]:
@@ -75,11 +86,11 @@ def _components(z: Floats) -> tuple[Floats, Floats]:
     n, m = z.shape
     variances, vectors = np.linalg.eigh(z @ z.T / m)
     floor = np.median(variances[1:])
-    strong = np.flatnonzero(variances > floor * EDGE_MARGIN * (1 + np.sqrt(n / m)) ** 2)[::-1]
-    strong = strong[: 2 * MAX_COMPONENTS]
+    strong = np.flatnonzero(variances > floor * const.EDGE_MARGIN * (1 + np.sqrt(n / m)) ** 2)[::-1]
+    strong = strong[: 2 * const.MAX_COMPONENTS]
     weight = np.sort((vectors[:, strong].T @ z) ** 2)
-    local = weight[:, -int(LOCAL_MARKERS * m) :].sum(1) > LOCAL_WEIGHT * weight.sum(1)
-    kept = strong[~local][: min(MAX_COMPONENTS, n // SAMPLES_PER_COMPONENT)]
+    local = weight[:, -int(const.LOCAL_MARKERS * m) :].sum(1) > const.LOCAL_WEIGHT * weight.sum(1)
+    kept = strong[~local][: min(const.MAX_COMPONENTS, n // const.SAMPLES_PER_COMPONENT)]
     return vectors[:, kept], floor / (variances[kept] - floor)
 
 

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator
 from functools import cache, partial
+from itertools import groupby
+from operator import itemgetter
 
 import numpy as np
 import pandas as pd
@@ -13,7 +15,7 @@ from cnvlib._core.tiles import Floats, Tile, compact, positions
 from cnvlib.errors import InputError
 from cnvlib.hmm import engine, posterior
 from cnvlib.hmm.model import Chain, Emitter, Model, model_of
-from cnvlib.hmm.probable import probable_runs
+from cnvlib.hmm.probable import discount, probable_runs
 from cnvlib.hmm.segmenting import Runs, join
 
 
@@ -123,41 +125,83 @@ def _run(
     return join([runs for runs, _ in results]), tiles, kept
 
 
+def posterior_cells(
+    chain: Chain, tile: Tile, emit: Emitter, least: float
+) -> Iterator[tuple[int, engine.Excursions, Floats, Floats]]:
+    """Yield, for each ploidy, the cells of a tile that are changed with a probability over `least`.
+
+    With them come their log emissions less the normal state's, and the transitions.
+    """
+    assert isinstance(tile.markers, slice)
+    for ploidy, batches in groupby(each_batch(chain, tile, emit), key=itemgetter(1)):
+        parts, normal = [], chain.copies.index(ploidy)
+        for rows, _, emitted, transitions in batches:
+            smoothed = engine.reused("posterior", emitted.shape)
+            smoothed[:] = emitted
+            smoothed = engine.forward_backward_packed(smoothed, transitions)
+            chain.refine(smoothed, tile.markers, ploidy)
+            row, marker, p = engine.excursions(smoothed, len(rows), normal, least)
+            group, lane = np.divmod(row, emitted.shape[3])
+            logs = np.nan_to_num(emitted[group, marker, :, lane])
+            parts.append((rows[row], marker, p, logs - logs[:, normal, None]))
+        *cells, log_ratios = map(np.concatenate, zip(*parts, strict=True))
+        yield ploidy, engine.Excursions(*cells), log_ratios, transitions
+
+
+def posterior_runs(
+    chain: Chain, tile: Tile, emit: Emitter, least: float
+) -> Iterator[tuple[int, engine.Excursions, Runs]]:
+    """Yield each ploidy, its cells, and the runs of raised probability, by position in the tile."""
+    assert isinstance(tile.markers, slice)
+    along = chain.linked(tile.markers), chain.pos[tile.markers]
+    for ploidy, cells, *evidence in posterior_cells(chain, tile, emit, least):
+        runs = probable_runs(cells, *evidence, chain.copies, ploidy, *along)
+        log_odds = chain.doubt(runs.log_odds, runs.copy_number > ploidy)
+        if log_odds is not runs.log_odds:
+            discount(cells, runs, log_odds, chain.copies, ploidy)
+        yield ploidy, cells, runs._replace(confidence=log_odds, log_odds=log_odds)
+
+
+def _viterbi_runs(
+    chain: Chain, tile: Tile, emit: Emitter, least: float | None
+) -> Iterator[tuple[int, engine.Excursions | None, Runs]]:
+    """Yield as `posterior_runs` does, but the runs of the likeliest path; cells only with `least`."""
+    logs: dict[int, Floats] = {}
+    for rows, ploidy, emitted, transitions in each_batch(chain, tile, emit):
+        if ploidy not in logs:
+            logs[ploidy] = engine.logarithm(transitions)
+        runs, cells = chain.runs(emitted, logs[ploidy], len(rows), ploidy), None
+        if least is not None:
+            smoothed = engine.forward_backward_packed(emitted, transitions)
+            cells = engine.excursions(smoothed, len(rows), chain.copies.index(ploidy), least)
+            cells = cells._replace(sample=rows[cells.sample])
+        yield ploidy, cells, runs._replace(sample=rows[runs.sample])
+
+
 def _decode_tile(
     chain: Chain, tile: Tile, from_posterior: bool, sink: blocks.Sink | None
 ) -> tuple[Runs, blocks.Block | None]:
     assert isinstance(tile.markers, slice)
-    samples, offset, linked = (
-        positions(tile.samples),
-        tile.markers.start,
-        chain.linked(tile.markers),
+    emit, least = chain.emitter(tile), posterior.LEAST_KEPT
+    parts = (
+        posterior_runs(chain, tile, emit, least)
+        if from_posterior
+        else _viterbi_runs(chain, tile, emit, None if sink is None else least)
     )
-    found, logs = [], {}
     empty = np.empty(0, np.intp)
-    cells = [
-        engine.Excursions(
-            empty, empty.astype(np.int32), np.empty((0, len(chain.copies)), np.float32)
-        )
-    ]
-    normal = np.zeros(len(samples), np.intp)
-    for rows, ploidy, emitted, transitions in each_batch(chain, tile, chain.emitter(tile)):
-        if not from_posterior:
-            if ploidy not in logs:
-                logs[ploidy] = engine.logarithm(transitions)
-            runs = chain.runs(emitted, logs[ploidy], len(rows), ploidy)
-        if from_posterior or sink is not None:
-            normal[rows] = state = chain.copies.index(ploidy)
-            smoothed = engine.forward_backward_packed(emitted, transitions)
-            batch = engine.excursions(smoothed, len(rows), state, posterior.LEAST_KEPT)
-            cells.append(batch._replace(sample=rows[batch.sample]))
-        if from_posterior:
-            runs = probable_runs(batch, chain.copies, ploidy, linked, chain.pos[tile.markers])
-        found.append(runs._replace(sample=samples[rows[runs.sample]]))
-    runs = join(found)
-    runs = runs._replace(first=runs.first + offset, stop=runs.stop + offset)
+    none = engine.Excursions(empty, empty.astype(np.int32), np.empty((0, len(chain.copies)), np.float32))
+    found, kept, normal = [], [none], np.zeros(tile.shape[0], np.intp)
+    for ploidy, cells, runs in parts:
+        found.append(runs)
+        if cells is not None:
+            kept.append(cells)
+            normal[cells.sample] = chain.copies.index(ploidy)
+    runs, offset = join(found), tile.markers.start
+    sample = positions(tile.samples)[runs.sample]
+    runs = runs._replace(sample=sample, first=runs.first + offset, stop=runs.stop + offset)
     if sink is None:
         return runs, None
-    joined = engine.Excursions(*map(np.concatenate, zip(*cells, strict=True)))
+    joined = engine.Excursions(*map(np.concatenate, zip(*kept, strict=True)))
     return runs, sink.write(tile, posterior.to_matrix(joined, normal[joined.sample], tile.shape))
 
 

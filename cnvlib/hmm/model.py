@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from cnvlib._core.data import ArrayData
 from cnvlib._core.fitted import FilePath, Savable
-from cnvlib._core.tiles import Floats, Mask, Tile, length, range_at
+from cnvlib._core.tiles import Doubles, Floats, Mask, Tile, length, range_at
 from cnvlib.errors import InputError
 from cnvlib.hmm.engine import batch_size
 from cnvlib.hmm.segmenting import Runs, likeliest_runs
@@ -50,6 +50,10 @@ class Chain(ABC):
     ) -> Runs:
         """Return the calls in packed emissions: by default, the runs of the Viterbi path."""
         return likeliest_runs(log_emissions, log_transitions, n_samples, self.copies, ploidy)[0]
+
+    def doubt(self, log_odds: Doubles, gain: Mask) -> Doubles:
+        """Return the log odds of runs from the posterior, less any doubt that it cannot hold."""
+        return log_odds
 
     def refine(self, posterior: Floats, markers: slice, ploidy: int) -> None:  # noqa: B027
         """Change a packed posterior in place, after forward-backward. By default it stays."""

@@ -3,24 +3,26 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from cnvlib._core.ranges import Integers
-from cnvlib._core.tiles import Floats, Mask
+from cnvlib._core.ranges import Integers, expand
+from cnvlib._core.tiles import Doubles, Floats, Mask
 from cnvlib.hmm import engine
 from cnvlib.hmm.segmenting import Runs, join
 
-LEAST_IN_RUN = 0.02  # a marker under this probability ends a run
+MIN_IN_RUN = 0.02  # a marker under this probability ends a run
 # Two sure runs are one if their gap is a small share of the longer, and not far above the same
 # share of the shorter.
 BRIDGED_SHARE = 0.1
 BRIDGED_MARKERS = 10
-# Log odds, for each marker under three: artefacts that short are commoner than CNVs.
-SHORT_PENALTY = 3
+# Beyond these log odds, a marker's own say no more of the run than that it could be interrupted.
+SATURATED = 9
 # A call spans a gap such as a centromere with so many markers on both sides, and no longer a gap.
 SPANNING_MARKERS, SPANNING_BASES = 30, 35_000_000
 
 
 def probable_runs(
     cells: engine.Excursions,
+    log_ratios: Floats,
+    transitions: Floats,
     copies: tuple[int, ...],
     ploidy: int,
     linked: Mask,
@@ -29,17 +31,33 @@ def probable_runs(
     """Return runs of raised probability of no copy, of another loss, and of a gain.
 
     A run's probability is the highest of its markers'. It covers those with half of that or more.
+    The log odds of a sure run are those of all its markers against none, from the cells'
+    `log_ratios` of emissions to the normal state's and the `transitions`.
     `linked` says which markers are near enough to the one before to share a short CNV with it.
     """
     counts, p = np.array(copies), cells.probabilities
     island, found = (~linked).cumsum(), []
     for direction in (counts < ploidy, counts > ploidy):
         changed = p @ direction.astype(np.float32)
-        kept = np.flatnonzero(changed > LEAST_IN_RUN)
+        kept = np.flatnonzero(changed > MIN_IN_RUN)
         if len(kept):
             near = engine.Excursions._make(column[kept] for column in cells)
-            found.append(_runs_towards(near, counts, direction, island, pos))
+            found.append(_runs_towards(near, log_ratios[kept], transitions, counts, ploidy, direction, island, pos))
     return join(found)
+
+
+def discount(
+    cells: engine.Excursions, runs: Runs, log_odds: Doubles, copies: tuple[int, ...], ploidy: int
+) -> None:
+    """Scale the probabilities in each run, in place, as its own falls to that of `log_odds`."""
+    width = cells.marker.max(initial=0) + 2
+    line = cells.sample * width + cells.marker
+    cell, run = expand(*(np.searchsorted(line, runs.sample * width + end) for end in (runs.first, runs.stop)))
+    lost = -np.expm1(np.logaddexp(0, -runs.log_odds) - np.logaddexp(0, -log_odds))
+    towards = np.sign(np.subtract(copies, ploidy)) == np.sign(runs.copy_number - ploidy)[:, None]
+    moved = cells.probabilities[cell] * (towards * lost[:, None]).astype(np.float32)[run]
+    moved[:, copies.index(ploidy)] = -moved.sum(1)
+    cells.probabilities[cell] -= moved
 
 
 def _begins(sample: Integers, marker: NDArray[np.int32], island: Integers) -> Mask:
@@ -49,7 +67,10 @@ def _begins(sample: Integers, marker: NDArray[np.int32], island: Integers) -> Ma
 
 def _runs_towards(
     cells: engine.Excursions,
+    log_ratios: Floats,
+    transitions: Floats,
     counts: Integers,
+    ploidy: int,
     direction: Mask,
     island: Integers,
     pos: Integers,
@@ -59,6 +80,7 @@ def _runs_towards(
     begins = _begins(sample, marker, island)
     core = changed >= np.maximum.reduceat(changed, np.flatnonzero(begins))[begins.cumsum() - 1] / 2
     sample, marker, p, changed = sample[core], marker[core], p[core], changed[core]
+    log_ratios = log_ratios[core]
 
     empty = (p[:, counts == 0].sum(1) > changed / 2) & direction[0]
     starts = np.flatnonzero(_begins(sample, marker, island) | np.diff(empty, prepend=empty[0]))
@@ -68,12 +90,16 @@ def _runs_towards(
     # The rest is summed, not taken from 1, so that odds stay exact near certainty.
     unchanged = np.maximum(p @ (~direction).astype(np.float32), 1e-37)
     log_odds = np.maximum.reduceat(np.log(changed) - np.log(unchanged), starts).astype(np.float64)
-    copy_number = counts[(np.add.reduceat(p, starts) * direction).argmax(1)]
+    states = (np.add.reduceat(p, starts) * direction).argmax(1)
     stop = marker[np.r_[starts[1:], len(marker)] - 1].astype(np.intp) + 1
-    log_odds -= SHORT_PENALTY * (3 - (stop - marker[starts])).clip(0)
-    return Runs(
-        sample[starts], marker[starts].astype(np.intp), stop, copy_number, log_odds, log_odds
-    )
+    first, run = marker[starts].astype(np.intp), np.repeat(np.arange(len(starts)), np.diff(starts, append=len(marker)))
+    state, normal = states[run], counts.tolist().index(ploidy)
+    stay = np.log(transitions[marker, state, state] / transitions[marker, normal, normal])
+    whole = np.add.reduceat(log_ratios[np.arange(len(run)), state] + stay, starts, dtype=float)
+    whole += np.log(transitions[first, normal, states]) - stay[starts]
+    whole += np.log(transitions[np.minimum(stop, len(pos) - 1), states, normal])
+    log_odds = np.where(log_odds > SATURATED, np.maximum(log_odds, whole), log_odds)
+    return Runs(sample[starts], first, stop, counts[states], log_odds, log_odds)
 
 
 def _bridged(

@@ -3,61 +3,97 @@
 from math import exp, lgamma, pi, sqrt
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
 from cnvlib._core.data import ArrayData
-from cnvlib._core.tiles import Floats, Mask, Tile, floats
+from cnvlib._core.ranges import Integers, expand
+from cnvlib._core.tiles import Doubles, Floats, Index, Mask, Tile, evenly, floats, length, places, positions
+from cnvlib.calibrate import constants as const
 from cnvlib.calibrate import layout
 from cnvlib.calibrate.baf import without_slopes
 from cnvlib.calibrate.model import MarkerTerms
 from cnvlib.hmm import engine, transitions
-from cnvlib.hmm.cohort.parameters import COPIES, LEAST_RESPONSE, Emissions, Rates
+from cnvlib.hmm.cohort.parameters import COPIES, N_STATES, OFFSETS, CnvRates, CohortEmissions, Loci
 from cnvlib.hmm.model import Chain, Emitter
 from cnvlib_ext import cohort as kernel
 
-LRR_OUTLIERS = 1e-4  # density; it caps what one failed probe can count for
-# Neighbours are in linkage, so a homozygote counts for a loss with only this share of its weight.
-UNLINKED = 0.7
-SWITCH = 1e-3  # the chance of moving between two losses, or two gains
-MOST_BAF_NOISE = 0.11  # beyond this, as in mixed DNA, every heterozygote would look like a gain
-LEAST_REACH = 500_000  # bases
-REACH_GAPS = 50  # on a sparse chip, the reach is this many usual gaps
-LEAST_TRANSITION = 1e-12
+MIN_TRANSITION = 1e-12
+MAX_ENTRY = 0.999
+NO_BAF = 1e4  # as the density of outliers, it leaves BAF no say
+NEGLIGIBLE_DOUBT = 1e-5
+_PCR_NAMES = r"SNP_A-\d|CN_\d|[SC]-\w{5}$"  # Mapping, SNP 5.0 and 6.0, and CytoScan arrays
 
 
-def t_peak(freedom: int) -> float:
+def t_peak(dof: int) -> float:
     """Return the density of Student's t at 0."""
-    return exp(lgamma((freedom + 1) / 2) - lgamma(freedom / 2)) / sqrt(freedom * pi)
+    return exp(lgamma((dof + 1) / 2) - lgamma(dof / 2)) / sqrt(dof * pi)
 
 
-def reach_of(pos: NDArray[np.integer]) -> float:
-    """Return the gap beyond which markers' states are independent."""
-    return max(LEAST_REACH, REACH_GAPS * float(np.median(transitions.gaps(pos[:100_000]))))
+def max_gap_of(data: ArrayData) -> float:
+    """Return the gap between markers beyond which their states are independent."""
+    usual = float(np.median(transitions.gaps(data.values("pos")[:100_000])))
+    return max(const.MIN_LINKED_GAP, const.LINKED_GAPS * usual)
+
+
+def fragment_length_of(names: NDArray[np.object_]) -> int:
+    """Return the bases within which a chip's markers fail together, as their names tell."""
+    some = pd.Series(names[evenly(np.arange(len(names)), 1000)], dtype=str)
+    return const.FRAGMENT_LENGTH if some.str.match(_PCR_NAMES).mean() > 0.1 else const.PROBE_LENGTH
+
+
+def fragment_starts(pos: Integers, fragment_length: int) -> Mask:
+    """Return which markers start a fragment: close ones are cut at their widest gaps until it fits."""
+    gaps = np.abs(np.diff(pos, prepend=pos[0] - fragment_length - 1))
+    starts = gaps > fragment_length
+    while True:
+        first = np.flatnonzero(starts)
+        inner = np.where(starts, 0, gaps)
+        long = np.add.reduceat(inner, first) > fragment_length
+        if not long.any():
+            return starts
+        widest = np.where(long, np.maximum.reduceat(inner, first), -1)
+        starts |= inner == widest[starts.cumsum() - 1]
 
 
 class CohortChain(Chain):
     """Five states, 0 to 4 copies. A sample's sex sets only its state means and priors."""
 
     def __init__(
-        self, data: ArrayData, terms: MarkerTerms, emissions: Emissions, rates: Rates, reach: float
+        self,
+        data: ArrayData,
+        terms: MarkerTerms,
+        emissions: CohortEmissions,
+        rates: CnvRates,
+        loci: Loci,
+        max_gap: float,
+        fragment_length: int,
     ) -> None:
         super().__init__(data, COPIES)
         self.source = data.source("lrr", optional=["baf"])
-        self.terms, self.emissions, self.rates, self.reach = terms, emissions, rates, reach
+        self.terms, self.emissions, self.rates, self.loci = terms, emissions, rates, loci
+        self.max_gap, self.fragment_length = max_gap, fragment_length
         self.kinds = layout.kinds(data)
-        self.noise = {
-            kind: data.values(f"{prefix}noise") for kind, prefix in enumerate(("", "x_", "y_"))
-        }
+        self.noise = [data.values(f"{prefix}noise") for prefix in ("", "x_", "y_")]
         self.offset = [np.zeros(data.n_samples), data.values("x_offset"), data.values("y_offset")]
         self.inflation, self.baf_noise = data.values("noise_inflation"), data.values("baf_noise")
+        self.blurred = (self.baf_noise > const.MAX_BAF_NOISE) | data.values("mixed")
+
+    @property
+    def gain_bands(self) -> Floats:
+        """What the kernels need of BAF in a gain."""
+        return floats([self.emissions.gain_baf_shift, const.GAIN_BAF_SHARPNESS])
 
     def read(self, tile: Tile) -> tuple[Floats, Floats]:
         """Return a tile's LRR, less what the genotype adds, and its BAF."""
-        lrr = self.source.read("lrr", tile)
+        return self.with_baf(self.source.read("lrr", tile), tile)
+
+    def with_baf(self, lrr: Floats, tile: Tile) -> tuple[Floats, Floats]:
+        """Return what `read` does, for a tile of this `lrr`."""
         if "baf" not in self.source:
             return lrr, np.full_like(lrr, np.nan)
         baf = self.source.read("baf", tile)
-        if (blurred := self.baf_noise[tile.samples] > MOST_BAF_NOISE).any():
+        if (blurred := self.blurred[tile.samples]).any():
             baf = np.where(blurred[:, None], np.float32(np.nan), baf)
         return without_slopes(lrr, baf, self.terms.genotype_lines[:, tile.markers]), baf
 
@@ -67,82 +103,159 @@ class CohortChain(Chain):
     def emitter_of(self, tile: Tile, lrr: Floats, baf: Floats) -> Emitter:
         """Return the emitter of a tile that has been read."""
         kind, emissions = layout.kind_at(self.kinds, tile.markers), self.emissions
-        variance = (emissions.width * self.noise[kind]) ** 2 * self.inflation
-        samples = np.c_[self.offset[kind], variance, 1 / self.baf_noise][tile.samples]
-        shape = emissions.freedom, t_peak(emissions.freedom), LRR_OUTLIERS, emissions.third
+        variance = (emissions.width * self.noise[kind][tile.samples]) ** 2
+        samples = np.c_[
+            self.offset[kind][tile.samples],
+            variance * self.inflation[tile.samples],
+            1 / self.baf_noise[tile.samples],
+        ]
+        shape = emissions.dof, t_peak(emissions.dof), const.LRR_OUTLIERS, const.DEAD_SHARE
+        fragments, weights = self._fragments(tile.markers)
         tables: dict[int, Floats] = {}
 
         def emit(rows: NDArray[np.intp], ploidy: int) -> Floats:
             if ploidy not in tables:
-                tables[ploidy] = self._marker_table(tile, kind, ploidy)
-            signal = engine.pack(lrr, rows, "lrr")
-            out = engine.reused("emissions", (*signal.shape[:2], len(COPIES), signal.shape[2]))
-            kernel.emissions(
-                signal,
-                engine.pack(baf, rows, "baf"),
-                tables[ploidy],
-                engine.pack(samples[rows]),
-                *shape,
-                out,
-            )
+                tables[ploidy] = self._marker_table(tile.markers, kind, ploidy)
+            signal = engine.pack(lrr, rows, "lrr"), engine.pack(baf, rows, "baf")
+            groups, markers, lanes = signal[0].shape
+            out = engine.reused("emissions", (groups, markers, N_STATES, lanes))
+            own = engine.pack(samples[rows])
+            kernel.emissions(*signal, tables[ploidy], own, ploidy, *shape, self.gain_bands, out)
+            kernel.share_failures(out, fragments, tables[ploidy], weights, ploidy)
             return out
 
         return emit
 
-    def state_means(self, markers: slice | NDArray[np.intp], kind: int, ploidy: int) -> Floats:
-        """Return LRR as [state, marker]."""
-        means = np.array(self.emissions.means[:, markers])
-        if kind != layout.DIPLOID:
-            # Where X and Y are alike, one copy reads as two; a change must still show.
-            level = self.terms.haploid[markers]
-            means[1] = np.minimum(level, LEAST_RESPONSE * self.emissions.levels[1])
-            if ploidy == 1:
-                means[1:] += level - means[1]
-        return means
+    def _fragments(self, markers: Index) -> tuple[Integers, Floats]:
+        """Return the fragments of several markers, and weights by which replicates count once."""
+        pos = self.pos[markers]
+        edges = np.flatnonzero(np.r_[fragment_starts(pos, self.fragment_length), True])
+        place = np.r_[0, np.diff(pos) != 0].cumsum()
+        return np.c_[edges[:-1], edges[1:]][np.diff(edges) > 1], floats(1 / np.bincount(place)[place])
 
-    def _marker_table(self, tile: Tile, kind: int, ploidy: int) -> Floats:
+    def normal_level(self, markers: Index, kind: int, ploidy: int) -> Floats:
+        """Return calibrated LRR at the expected copies."""
+        if kind == layout.DIPLOID or ploidy == 2:
+            return np.zeros(length(markers), np.float32)
+        return self.terms.haploid[markers]
+
+    def _in_loci(self, markers: Index, ploidy: int) -> tuple[Integers, Integers, Integers]:
+        """Return the columns of `markers` that are in loci, with the locus and its cell."""
+        loci, (low, high) = self.loci, positions(markers)[[0, -1]]
+        near = np.flatnonzero((loci.first <= high) & (loci.stop > low) & (loci.ploidy == ploidy))
+        marker, owner = expand(loci.first[near], loci.stop[near])
+        column, locus = places(markers, marker), near[owner]
+        cell = (loci.first_cell - loci.first)[locus] + marker
+        return column[column >= 0], locus[column >= 0], cell[column >= 0]
+
+    def _marker_table(self, markers: Index, kind: int, ploidy: int) -> Floats:
         """Return [marker, term], in the order that the kernel reads."""
-        terms, markers = self.terms, tile.markers
-        variances, outliers = (
-            self.emissions.variances[:, markers],
-            self.emissions.baf_outliers[markers],
+        terms, emissions = self.terms, self.emissions
+        table = np.empty((2 * N_STATES + 8, length(markers)), np.float32)
+        means, variances, (noise, *baf_sds, mixed, plain, outliers, dim, bright) = np.split(
+            table, [N_STATES, 2 * N_STATES]
         )
-        if ploidy == 1:
-            # One copy is the learned level here, and a second is the same haplotype again.
-            variances, outliers = variances[[0, 2, 1, 1, 1]], outliers + 1e4
-        share = terms.heterozygosity[markers]
-        rest = (
-            terms.noise[markers] ** 2 * self.emissions.inflation[markers],
-            *terms.baf_sd[:, markers],
-            share,
-            1 - UNLINKED * share,
-            outliers,
-        )
-        return floats(np.r_[self.state_means(markers, kind, ploidy), variances, rest].T)
+        means[:], variances[:] = emissions.steps(ploidy)[:, None], emissions.variances(ploidy)[:, None]
+        if kind != layout.DIPLOID and ploidy == 2:
+            # Where X and Y are alike, one copy reads as two; a change must still show.
+            means[1] = np.minimum(terms.haploid[markers], const.MIN_HAPLOID_STEP * means[1])
+        # With one copy expected, a second is the same haplotype again.
+        outliers[:] = const.BAF_OUTLIERS if ploidy == 2 else NO_BAF
+        column, locus, cell = self._in_loci(markers, ploidy)
+        means[:, column], variances[:, column] = self.loci.steps[cell].T, self.loci.variances[cell].T
+        outliers[column[self.loci.duplicated[locus]]] = NO_BAF
+        means += self.normal_level(markers, kind, ploidy)
+        noise[:] = terms.noise[markers] ** 2 * emissions.inflation[markers]
+        baf_sds[0][:], baf_sds[1][:] = terms.baf_sd[:, markers]
+        mixed[:] = terms.heterozygosity[markers]
+        plain[:] = 1 - const.UNLINKED * mixed
+        dim[:], bright[:] = emissions.failures[:, markers] + np.c_[emissions.dim, emissions.bright].T
+        return floats(table.T)
 
     def linked(self, markers: slice) -> Mask:
-        return np.r_[False, np.diff(self.pos[markers]) <= self.reach]
+        return np.r_[False, np.diff(self.pos[markers]) <= self.max_gap]
 
     def all_linked(self) -> Mask:
         """Return `linked` for every marker."""
         return np.concatenate([self.linked(span) for span, _ in self.stretches])
 
     def transitions(self, markers: slice, ploidy: int) -> Floats:
-        kept = self.linked(markers) * np.exp(transitions.gaps(self.pos[markers]) / -self.reach)
-        exits = self.rates.exit[:, markers]
+        """Return [marker, from, to], under which a state is as common as its locus's prior says."""
+        linked = self.linked(markers)
+        kept = linked * np.exp(transitions.gaps(self.pos[markers]) / -self.max_gap)
+        entry, leaving = (rates[:, None] for rates in self.rates.by_state(ploidy))
         # Across a long gap a CNV may already be under way.
-        floor = floats(self.rates.floor)[:, None] * (1 + 12 * (1 - kept))
-        entry = floor + self.rates.entry[:, markers]
-        if ploidy == 1:
-            entry = np.stack([entry[1], entry[2], entry[3], entry[3] / 10])
-        entry *= 1 / np.maximum(entry.sum(0) / 0.99, 1)
-        arrival = np.insert(entry, ploidy, 1 - entry.sum(0), axis=0)
+        arrival, stay = entry * (kept + (1 - kept) / leaving), kept * (1 - leaving)
 
-        moves = np.empty((len(COPIES), *arrival.shape), np.float32)
+        column, locus, _ = self._in_loci(markers, ploidy)
+        recurrent = np.zeros((length(markers) + 1, N_STATES), np.float32)
+        np.maximum.at(recurrent, column + 1, self.loci.prior[locus])
+        near = np.setdiff1d(np.r_[column, column + 1], length(markers))
+        before, now = recurrent[near].T * linked[near], recurrent[near + 1].T
+        arrival[:, near] += (now - before).clip(0) / (1 - before.sum(0)).clip(1 - MAX_ENTRY)
+        rare = entry / leaving + MIN_TRANSITION
+        going_on = np.minimum(before, now) * (1 - const.EXIT_IN_LOCUS)
+        stay[:, near] = (going_on + rare * stay[:, near]) / (before + rare)
+
+        arrival /= np.maximum(arrival.sum(0) / MAX_ENTRY, 1)
+        arrival[ploidy], stay[ploidy] = 1 - arrival.sum(0), 0
+        moves = np.empty((N_STATES, *arrival.shape), np.float32)
         for state in COPIES:
-            stay = 0 if state == ploidy else kept * (1 - exits[int(state > ploidy)])
-            np.multiply(arrival, 1 - stay, out=moves[state])
-            for other in (state - 1, state, state + 1):
-                if other in COPIES and other != ploidy:
-                    moves[state, other] += stay * (1 - SWITCH if other == state else SWITCH)
-        return np.maximum(moves.transpose(2, 0, 1), LEAST_TRANSITION, order="C")
+            np.multiply(arrival, 1 - stay[state], out=moves[state])
+            others = [k for k in (state - 1, state + 1) if k in COPIES and k != ploidy]
+            moves[state, others] += stay[state] * const.SWITCH
+            moves[state, state] += stay[state] * (1 - len(others) * const.SWITCH)
+        moves[:, :, 0] = arrival[:, 0]
+        return np.maximum(moves.transpose(2, 0, 1), MIN_TRANSITION, order="C")
+
+    def doubt(self, log_odds: Doubles, gain: Mask) -> Doubles:
+        """Weigh calls against genotypes that are dim or bright at linked markers.
+
+        The rarer genotypes are not learned in a small cohort, and their effects have heavy tails.
+        """
+        if not self.emissions.unlearned:
+            return log_odds
+        # To pass for a loss a genotype must be homozygous too, which is rarer and sooner learned.
+        unlearned, (as_loss, as_gain) = self.emissions.unlearned, const.MIMICS
+        mimics = np.log(np.where(gain, as_gain * unlearned, as_loss * unlearned**2))
+        return -np.logaddexp(-log_odds, mimics - const.MIMIC_POWER * log_odds)
+
+    def refine(self, posterior: Floats, markers: slice, ploidy: int) -> None:
+        """Mix in each locus's doubt: that it is noise or an artefact, or that its numbering is off.
+
+        What a sample shows on both sides of a locus is a longer CNV of its own, and stays.
+        """
+        column, locus, _ = self._in_loci(markers, ploidy)
+        column, last = np.unique(column[::-1], return_index=True)
+        locus, loci = locus[::-1][last], self.loci
+        doubtful = loci.detection[locus] * loci.numbering[locus, OFFSETS.index(0)] < 1 - NEGLIGIBLE_DOUBT
+        if not doubtful.any():
+            return
+        column, locus = column[doubtful], locus[doubtful]
+        sides = np.stack([loci.first[locus] - 1, loci.stop[locus]]) - markers.start
+        linked = np.r_[self.linked(markers), False]
+        flanked = linked[(sides + np.c_[1, 0].T).clip(0, length(markers))].all(0)
+        left, right = (posterior[:, side] for side in sides.clip(0, length(markers) - 1))
+        inside = posterior[:, column]
+        own = np.minimum(np.minimum(left, right), inside) * flanked[:, None, None]
+        own[:, :, ploidy] = 0
+        inside -= own
+        # Were there no locus, a sample would still have its own evidence, under the chip's rates.
+        entry, leaving = self.rates.by_state(ploidy)
+        rare = entry * leaving * (1 - leaving) ** (loci.stop - loci.first)[locus, None].clip(max=const.LONG_CNV)
+        odds = floats(rare / loci.prior[locus].clip(rare + MIN_TRANSITION))
+        odds[:, ploidy] = 1
+        alone = inside * odds[..., None]
+        alone *= inside.sum(2, keepdims=True) / (alone.sum(2, keepdims=True) + np.float32(1e-30))
+        detection = loci.detection[locus, None, None]
+        recurrent = _renumbering(loci.numbering[locus], ploidy) @ inside
+        posterior[:, column] = own + detection * recurrent + (1 - detection) * alone
+
+
+def _renumbering(numbering: Floats, ploidy: int) -> Floats:
+    """Return [locus, true state, fitted state]."""
+    states = np.arange(N_STATES)
+    moved = states[:, None] == (states + np.array(OFFSETS)[:, None, None]).clip(0, N_STATES - 1)
+    mixing = np.tensordot(numbering, floats(moved), 1)
+    mixing[:, ploidy] += (1 - numbering.sum(1, keepdims=True)).clip(0)
+    return mixing

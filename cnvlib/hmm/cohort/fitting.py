@@ -1,35 +1,36 @@
-"""The cohort model's loop: calibrate, find the CNVs, learn how they look and where they recur."""
+"""The cohort model's fit: what each sample shows, the calibration, the loci, and the chip's rates."""
 
 import warnings
 from dataclasses import replace
-from itertools import product
 
 import numpy as np
-from numpy.typing import NDArray
-from scipy.sparse import csr_array
 
 from cnvlib import blocks, calibrate, qc
+from cnvlib._core.chips import each_chip
 from cnvlib._core.data import ArrayData
-from cnvlib._core.robust import row_medians
-from cnvlib._core.tiles import Floats, Mask, compact, length
+from cnvlib._core.ranges import expand
+from cnvlib._core.tiles import compact, length, positions
+from cnvlib.calibrate import constants as const
 from cnvlib.calibrate import layout
-from cnvlib.calibrate.fitting import sample_limit
+from cnvlib.calibrate.applying import applied
+from cnvlib.calibrate.fitting import MarkerRegression, sample_limit
+from cnvlib.calibrate.shift import Segments, Shift
 from cnvlib.errors import ConvergenceWarning, InputError
-from cnvlib.hmm.cohort import loci, states
-from cnvlib.hmm.cohort.chain import CohortChain, reach_of
-from cnvlib.hmm.cohort.expectation import RESIDUAL_EDGES, Cells, expect, join
-from cnvlib.hmm.cohort.model import CohortModel
-from cnvlib.hmm.cohort.parameters import Emissions, Rates
-from cnvlib.hmm.cohort.rates import RateCounts
+from cnvlib.hmm.cohort import candidates, learning
+from cnvlib.hmm.cohort.candidates import Group, Windows
+from cnvlib.hmm.cohort.chain import CohortChain, fragment_length_of, max_gap_of
+from cnvlib.hmm.cohort.loci import examine
+from cnvlib.hmm.cohort.model import CohortModel, with_sex_terms
+from cnvlib.hmm.cohort.parameters import CnvRates, CohortEmissions, Loci
+from cnvlib.hmm.cohort.verdicts import Priors, Verdicts, overlapping
 from cnvlib.qc.verdict import measured
 
-EARLY_SAMPLES = 128  # the rounds before the last use this many samples, or this many cells
-EARLY_CELLS = 1 << 22
+MAX_LOCUS_SAMPLES = 1 << 14
 TOLERANCE = 0.04
 UNSETTLED = 0.25
-FAMILY = 6  # so many samples may share any CNV
 
 
+@each_chip
 def fit(
     data: ArrayData,
     *,
@@ -37,147 +38,175 @@ def fit(
     rng: int | np.random.Generator | None = 0,
     n_threads: int | None = None,
 ) -> CohortModel:
-    """Learn the calibration, the states' signal and each marker's rates, blind to phenotype.
+    """Learn the calibration, the recurrent loci and the states' signal, blind to phenotype.
 
-    Rounds end when under 4% of the expected CNV signal moves. In a large cohort they use a subset,
-    seeded by `rng`, and a last round then counts every sample, so that rare recurrent loci are
-    learned too. Samples that fail quality control are left out, unless all do.
+    Parameters
+    ----------
+    data
+        LRR, and BAF if there is any. Samples that fail quality control are left out, unless all do.
+    max_rounds
+        The most rounds for the chip's levels and rates. They end once the expected number of cells
+        in CNVs moves by under 4%.
+    rng
+        The seed of the subsets of a large cohort: 1,024 samples for the calibration, and 16,384
+        for the loci.
+    n_threads
+        How many threads to use.
+
+    Returns
+    -------
+    CohortModel
+        For `call`, `probabilities` or `decode`.
+
+    Examples
+    --------
+    >>> from cnvlib import hmm, simulate
+    >>> data = simulate.cohort(40, 4000, rng=1).data
+    >>> model = hmm.fit(data)
+    >>> model.loci_table(data)[["chrom", "n_markers", "kind"]]
+      chrom  n_markers  kind
+    0     1          4  loss
     """
     if max_rounds < 2:
         raise InputError(f"max_rounds must be at least 2, not {max_rounds}.")
     with blocks.using(n_threads=n_threads):
-        data = measured(data.uncalibrated())
-        seed = int(np.random.default_rng(rng).integers(2**62))
-        everyone = layout.fitted_samples(data, data.n_samples, seed)
-        early = layout.fitted_samples(data, max(EARLY_SAMPLES, EARLY_CELLS // data.n_markers), seed)
-        rounds = _Rounds(data.isel(samples=compact(early)), seed)
-        model = rounds.start()
-        while len(model.changes) < max_rounds and not model.converged:
-            model = rounds.improve(model, seek_loci=not model.changes)
-        if model.changes[-1] > UNSETTLED:
-            message = (
-                f"After {max_rounds} rounds {model.changes[-1]:.0%} of the CNV signal still moved."
-            )
-            warnings.warn(message, ConvergenceWarning, stacklevel=2)
-        if len(everyone) > len(early):
-            last = _Rounds(data.isel(samples=compact(everyone)), seed, rounds.clustered)
-            model = replace(last.improve(model), changes=model.changes, converged=model.converged)
-        return model
+        fitting = _Fit(measured(data.uncalibrated()), int(np.random.default_rng(rng).integers(2**62)))
+        fitting.learn()
+        fitting.find_loci()
+        while len(fitting.model.changes) < max_rounds and not fitting.model.converged:
+            fitting.learn()
+    model = fitting.model
+    if model.changes[-1] > UNSETTLED:
+        message = f"After {max_rounds} rounds {model.changes[-1]:.0%} of the CNV signal still moved."
+        warnings.warn(message, ConvergenceWarning, stacklevel=2)
+    calibration = replace(model.calibration, loss=model.emissions.levels[1])
+    unlearned = 1 / (1 + len(fitting.regression.samples) / const.MIMIC_SAMPLES)
+    return replace(model, calibration=calibration, emissions=replace(model.emissions, unlearned=unlearned))
 
 
-class _Rounds:
-    """Rounds of the fit on one set of samples."""
+class _Fit:
+    """A fit under way. It starts from a calibration without the CNVs that each sample shows alone.
 
-    def __init__(self, data: ArrayData, seed: int, clustered: Mask | None = None) -> None:
-        self.data = data
-        self.members = layout.fitted_samples(data, sample_limit(data), seed)
-        self.clustered = np.zeros((5, data.n_markers), bool) if clustered is None else clustered
-        self.shift = layout.as_shift(None, data)
+    Left in, a long one would become a component, and one that many share a marker effect.
+    """
 
-    def start(self) -> CohortModel:
-        """Return a model calibrated on all but the CNVs that are plain in each sample alone.
-
-        Left in, a long one would become a component, and one that relatives share a marker effect.
-        Marker effects look like short CNVs, so the more samples can tell, the longer these must be.
-        """
-        n_markers = self.data.n_markers
-        model = CohortModel(
-            calibrate.prior(self.data),
-            Emissions.everywhere(n_markers),
-            Rates.everywhere(n_markers),
-            reach_of(self.data.values("pos")),
+    def __init__(self, data: ArrayData, seed: int) -> None:
+        members = layout.fitted_samples(data, sample_limit(data), seed)
+        start = calibrate.prior(data)
+        self.model = CohortModel(
+            start,
+            CohortEmissions.usual(data.n_markers),
+            CnvRates(),
+            Loci.joined(),
+            max_gap_of(data),
+            fragment_length_of(data.values("marker")),
         )
-        data = model.prepare(self.data)
-        chain, least = model.bind(data), min(3 + data.n_samples // 5, 20)
-        long, empty = [], []
-        for cells, _ in expect(data, chain):
-            long.append(cells.in_runs(least, 0.9))
-            # No copy is plain at any length, and left in it would blur a common locus's clusters.
-            empty.append(cells.where(cells.p[:, 0] > 0.9).in_runs(2, 0.9))
-        most = np.maximum(_samples_at(data, np.ones(data.n_samples, bool)) / 2, FAMILY)
-        cells = join([_of_few(join(kind), most) for kind in (long, empty)])
-        once = np.unique(cells.sample * n_markers + cells.marker, return_index=True)[1]
-        return self._calibrated(model, cells.where(np.isin(np.arange(len(cells.p)), once)), chain)
+        self.data = with_sex_terms(applied(data, start, samples=members)[0], start, members)
+        self.plain = candidates.plain_cnvs(self.chain, compact(members))
+        shift = Shift.of(self.plain, data.n_markers)
+        self.regression = MarkerRegression.of(data, start, members, shift)
+        calibration = self.regression.fit(shift)
+        self.model = replace(self.model, calibration=calibration)
 
-    def improve(self, model: CohortModel, *, seek_loci: bool = False) -> CohortModel:
-        """Return the model after one more round."""
-        data = model.prepare(self.data)
-        usable = qc.judge(data).values("passed")
-        usable = usable if usable.any() else ~usable
-        common = loci.find(data, model.bind(data)) if seek_loci else None
-        if common:
-            self.clustered = common.clustered
-            model = replace(model, emissions=replace(model.emissions, inflation=common.inflation))
-        cells, residuals, rates = self._observe(data, model.bind(data), usable, common)
-        trusted = cells.where(usable[cells.sample])
-        emissions = states.learn(
-            trusted, residuals, model.emissions, self.clustered, data.autosomal
-        )
-        model, before = replace(model, emissions=emissions, rates=rates), self.shift
-        model = self._calibrated(model, cells, model.bind(data))
-        change = float(abs(self.shift - before).sum() / max(abs(self.shift).sum(), 5))
-        converged = change < TOLERANCE and not seek_loci
-        return replace(model, changes=(*model.changes, change), converged=converged)
+        chosen = layout.fitted_samples(data, MAX_LOCUS_SAMPLES, seed)
+        chosen = np.setdiff1d(np.union1d(chosen, members), self.regression.samples[~self.regression.distinct])
+        data, self.terms = applied(data, calibration, samples=chosen)
+        self.data = with_sex_terms(data, calibration, chosen)
+        passed = qc.judge(self.data).values("passed")[chosen]
+        self.samples = chosen[passed] if passed.any() else chosen
+        self.cnv_cells = 0.0
 
-    def _observe(
-        self, data: ArrayData, chain: CohortChain, usable: Mask, common: loci.Loci | None
-    ) -> tuple[Cells, NDArray[np.int64], Rates]:
-        """Return the members' changed cells, a histogram of the rest, and the usable ones' rates.
+    @property
+    def chain(self) -> CohortChain:
+        return self.model.bind(self.data)
 
-        At `common` loci the clusters stand in for the posterior.
-        """
-        elsewhere = common.clustered.sum(0) == 0 if common else np.ones(data.n_markers, bool)
-        is_member = np.isin(np.arange(data.n_samples), self.members)
-        counts, kept = RateCounts(chain.all_linked()), []
-        residuals = np.zeros(len(RESIDUAL_EDGES) - 1, np.int64)
+    @property
+    def groups(self) -> list[Group]:
+        """The samples and markers to search. Y is left out: its markers' levels differ too widely."""
+        ploidies, kinds = layout.ploidies(self.data)[self.samples], layout.kinds(self.data)
+        found = []
+        # A whole X that is off its level would be a carrier in every window.
+        whole = np.abs(self.data.values("x_offset")[self.samples]) < const.MAX_SEX_OFFSET
+        for kind, own in enumerate(ploidies.T[: layout.LIMITED]):
+            for ploidy in (2, 1):
+                samples = self.samples[(own == ploidy) & (whole | (kind == layout.DIPLOID))]
+                spans = [
+                    span
+                    for span, copies in self.data.stretches
+                    if layout.kind_at(kinds, span) == kind and copies.any()
+                ]
+                if len(samples) and spans:
+                    found.append(Group(compact(samples), spans, kind, ploidy))
+        return found
 
-        def count(cells: Cells) -> None:
-            counts.add(cells.where(usable[cells.sample]))
-            kept.append(cells.where(is_member[cells.sample]))
+    def learn(self) -> None:
+        """Take one step for what holds over the whole chip."""
+        model, change, groups = self.model, 0.0, self.groups
+        if groups and groups[0].kind == layout.DIPLOID:
+            tiles = learning.training_tiles(self.samples, groups[0].spans)
+            emissions, rates, cells = learning.learn(self.chain, tiles)
+            model = replace(model, emissions=emissions, rates=rates)
+            change, self.cnv_cells = abs(cells - self.cnv_cells) / max(cells, self.cnv_cells, 25), cells
+        converged = change < TOLERANCE and bool(model.changes)
+        self.model = replace(model, changes=(*model.changes, change), converged=converged)
 
-        for cells, histogram in expect(data, chain):
-            count(cells.where(elsewhere[cells.marker]))
-            residuals += histogram
-        if common:
-            count(common.cells)
-        return join(kept), residuals, counts.rates(_samples_at(data, usable))
+    def find_loci(self) -> None:
+        """Search for recurrent loci, and calibrate their markers again, given the carriers."""
+        long = self.plain.where(self.plain.stop - self.plain.first > const.LONG_CNV)
+        long_cnvs, model = Shift.of(long, self.data.n_markers), self.model
+        calibration = replace(model.calibration, terms=model.calibration.terms.within_usual())
+        terms = replace(self.terms, calibration=calibration)
+        # The chip's share of dim probes still holds those that the scan is to find.
+        emissions = replace(model.emissions, dim=const.DIM)
+        chain = replace(model, calibration=calibration, emissions=emissions).bind(terms.attach(self.data))
+        usual = CohortEmissions.usual(self.data.n_markers)
+        emissions = replace(model.emissions, failures=usual.failures, inflation=usual.inflation)
+        verdicts = []
+        for group in self.groups:
+            if length(group.samples) < 2:
+                continue
+            short, failures = candidates.scan(chain, group, long_cnvs)
+            np.maximum(emissions.failures, failures, out=emissions.failures)
+            if len((windows := _candidates(group, short, long)).first):
+                found = examine(chain, terms.calibrator(self.data), group, windows, long_cnvs)
+                verdicts.append(Verdicts.of(found, group, Priors.of(found, group, failures > 0)))
+                verdicts[-1].note_noise(emissions)
+        loci = Loci.joined(*(v.loci.where(v.is_locus) for v in verdicts)).longest_first()
+        self.model = replace(model, emissions=emissions, loci=loci)
+        if verdicts:
+            self._recalibrate(verdicts)
 
-    def _calibrated(self, model: CohortModel, cells: Cells, chain: CohortChain) -> CohortModel:
-        self.shift = _expected_shift(cells, chain, self.data.shape)
-        members, loss = compact(self.members), model.emissions.levels[1]
-        data, shift = self.data.isel(samples=members), self.shift[members]
-        # At a common locus LRR 0 need not be two copies, so the level must not shrink to it.
-        levels, common = np.zeros(data.n_markers, np.float32), self.clustered.any(0)
-        if common.any():
-            lrr = data.isel(markers=common).values("lrr") - shift[:, common].toarray()
-            levels[common] = np.nan_to_num(row_medians(lrr.T))
-        calibration = calibrate.fit(data, shift=shift, loss=loss, levels=levels)
-        return replace(model, calibration=calibration)
+    def _recalibrate(self, verdicts: list[Verdicts]) -> None:
+        n_markers, plain, shifts = self.data.n_markers, self.plain, []
+        changed, by_plate = np.zeros((2, n_markers), bool)
+        levels = np.full(n_markers, np.nan, np.float32)
+        for verdict in verdicts:
+            loci, refuted = verdict.loci, verdict.refuted(plain)
+            changed[expand(plain.first[refuted], plain.stop[refuted])[0]] = True
+            plain = plain.where(~refuted)
+            shifts.append(verdict.shifts)
+            changed[expand(loci.first[verdict.held], loci.stop[verdict.held])[0]] = True
+            by_plate[expand(loci.first[verdict.plates], loci.stop[verdict.plates])[0]] = True
+            common = verdict.held & (loci.ploidy == 2)
+            common &= loci.counts[:, 2] < (1 - const.COMMON_SHARE) * loci.counts.sum(1)
+            marker, locus = expand(loci.first[common], loci.stop[common])
+            levels[marker] = verdict.found.level[common][locus]
+        own = Segments.joined(*shifts)
+        own = own.where(np.argsort(own.first - own.stop, kind="stable"))
+        shift = Shift.of(Segments.joined(plain, own), n_markers)
+        refit = self.regression.refit
+        calibration = refit(self.model.calibration, shift, changed & ~by_plate, levels)
+        if by_plate.any():
+            calibration = refit(calibration, shift, by_plate, free_batches=True)
+        self.data = replace(self.terms, calibration=calibration).attach(self.data)
+        self.model = replace(self.model, calibration=calibration)
 
 
-def _of_few(cells: Cells, most: Floats) -> Cells:
-    """What most of many samples have is the marker's, unless clusters are found there later."""
-    return cells.where((np.bincount(cells.marker, minlength=len(most)) <= most)[cells.marker])
-
-
-def _samples_at(data: ArrayData, counted: Mask) -> Floats:
-    """Return how many of the `counted` samples have each marker's chromosome."""
-    counts, lengths = zip(
-        *(((ploidy[counted] > 0).sum(), length(span)) for span, ploidy in data.stretches),
-        strict=True,
-    )
-    return np.repeat(np.array(counts, np.float32), lengths)
-
-
-def _expected_shift(cells: Cells, chain: CohortChain, shape: tuple[int, int]) -> csr_array:
-    """Return the LRR that CNVs are expected to add to each cell."""
-    shift = np.zeros(len(cells.marker), np.float32)
-    for (span, kind), ploidy in product(chain.kinds, (1, 2)):
-        inside = (cells.marker >= span.start) & (cells.marker < span.stop)
-        here = np.flatnonzero(inside & (cells.ploidy == ploidy))
-        means = chain.state_means(cells.marker[here], kind, ploidy)
-        # With no copy there is no level to go by: the cell is to say nothing of its marker.
-        scattered = chain.emissions.variances[0, cells.marker[here]] > 4 * cells.variance[here]
-        means[0] = np.where(scattered & np.isfinite(cells.lrr[here]), cells.lrr[here], means[0])
-        shift[here] = np.einsum("ij,ji->i", cells.p[here], means) - means[ploidy]
-    return csr_array((shift, (cells.sample, cells.marker)), shape=shape)
+def _candidates(group: Group, short: Windows, long_cnvs: Segments) -> Windows:
+    """Return the long CNVs that a group shares, and the `short` windows that are none of those."""
+    edges = np.array([(span.start, span.stop) for span in group.spans]).ravel()
+    own = np.searchsorted(edges, long_cnvs.first, "right") % 2 == 1
+    long = candidates.shared_spans(long_cnvs.where(own & np.isin(long_cnvs.sample, positions(group.samples))))
+    repeated = np.unique(overlapping(short.first, short.stop, long.first, long.stop, 0.4)[0])
+    short = short.where(np.delete(np.arange(len(short.first)), repeated))
+    return Windows._make(map(np.concatenate, zip(long, short, strict=True)))

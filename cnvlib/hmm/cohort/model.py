@@ -4,52 +4,101 @@ from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
 
-from cnvlib import blocks, calibrate
+from cnvlib import blocks, calibrate, calls
 from cnvlib._core.data import ArrayData
+from cnvlib._core.fitted import FilePath
+from cnvlib._core.ranges import expand
 from cnvlib._core.references import positions_in
 from cnvlib._core.robust import MEDIAN_TO_SD, row_medians
-from cnvlib._core.tiles import Doubles, Floats, Mask, Source, Tile, compact, positions
+from cnvlib._core.tiles import Doubles, Floats, Mask, Source, Tile, compact, evenly, floats
 from cnvlib.calibrate import Calibration, layout
-from cnvlib.hmm.cohort.chain import CohortChain
-from cnvlib.hmm.cohort.parameters import COPIES, Emissions, Rates
+from cnvlib.calibrate import constants as const
+from cnvlib.hmm.cohort.chain import CohortChain, fragment_length_of
+from cnvlib.hmm.cohort.parameters import COPIES, OFFSETS, CnvRates, CohortEmissions, Loci
 from cnvlib.hmm.model import Model
 from cnvlib.qc.verdict import measured
 
 SEX_MARKERS = 2000  # of X and of Y, from which a sample's level and noise there are taken
-LEAST_SEX_MARKERS = 50
-MOST_SEX_OFFSET = 0.12  # a larger one is an aneuploidy, and is called
+MIN_SEX_MARKERS = 50
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class CohortModel(Model):
     """All that `fit` learned: the calibration, how each state looks, and where CNVs recur.
 
-    `changes` holds, for each round of the fit, the share of the expected CNV signal that moved.
+    Parameters
+    ----------
+    calibration
+        What is removed from the signal.
+    emissions, rates
+        How each state looks, and how often CNVs start and end, away from recurrent loci.
+    loci
+        The recurrent loci; `loci_table` shows them.
+    max_gap
+        The bases between two markers beyond which their states are independent.
+    fragment_length
+        The bases within which markers fail together.
+    changes, converged
+        For each round of the fit, the share of the expected CNV signal that moved; and whether the
+        last was small.
+    preprocessing
+        In a study's reference, what the stages before the HMM learned.
     """
 
     copies: ClassVar[tuple[int, ...]] = COPIES
+    description: ClassVar[str] = "a hidden Markov model whose states and loci are learned from a cohort"
     min_markers: ClassVar[int] = 2
     calls_from_posterior: ClassVar[bool] = True
 
     calibration: Calibration
-    emissions: Emissions
-    rates: Rates
-    reach: float
+    emissions: CohortEmissions
+    rates: CnvRates
+    loci: Loci
+    max_gap: float
+    fragment_length: int
     changes: tuple[float, ...] = ()
     converged: bool = False
+
+    @classmethod
+    def _upgraded(cls, fields: dict[str, Any], version: int) -> dict[str, Any]:
+        return _first_format(super()._upgraded(fields, version))
 
     def __repr__(self) -> str:
         calibration, levels = self.calibration, self.emissions.levels
         return (
             f"CohortModel: {len(calibration.markers):,} markers, "
-            f"{len(calibration.members.scale):,} samples, {calibration.n_components} components; "
+            f"{calibration.n_components} components, "
+            f"{(self.loci.probability > 0.5).sum():,} recurrent loci; "
             f"one copy at {levels[1]:.2f}, three at {levels[3]:+.2f}; "
             f"{'converged' if self.converged else 'not converged'} after {len(self.changes)} rounds"
         )
 
+    def anonymous(self) -> Self:
+        """Leave out the fitted samples and their batches.
+
+        Returns
+        -------
+        CohortModel
+            The model as a reference for later samples, which holds nothing by person.
+        """
+        return replace(self, calibration=self.calibration.anonymous())
+
     def on(self, data: ArrayData) -> Self:
-        """Return this model for the markers of `data`."""
+        """Match this model to other markers, by name.
+
+        Parameters
+        ----------
+        data
+            The markers.
+
+        Returns
+        -------
+        CohortModel
+            One for the markers of `data`.
+        """
         found = positions_in(self.calibration.markers, data.values("marker"))
         if found is None:
             return self
@@ -57,48 +106,82 @@ class CohortModel(Model):
             self,
             calibration=self.calibration.on(data),
             emissions=self.emissions.at(found),
-            rates=self.rates.at(found),
+            loci=self.loci.at(found),
         )
 
+    def loci_table(self, data: ArrayData) -> pd.DataFrame:
+        """List the recurrent loci, in genome order.
+
+        Parameters
+        ----------
+        data
+            It gives the markers' positions.
+
+        Returns
+        -------
+        pandas.DataFrame
+            A row for each locus, and on X for each `ploidy`:
+
+            - `chrom`, `start`, `end`, `n_markers`, `first_marker`, `last_marker`: as in calls.
+            - `kind`: "loss", "gain" or "both".
+            - `n_samples`: the samples that it was fitted in.
+            - `frequency`: their expected share of carriers, and `cn0` to `cn4` of each copy number.
+            - `probability`: that it is a recurrent CNV, and not noise, a probe variant or a plate.
+            - `numbering`: if so, the probability that its copy numbers are not all off.
+            - `duplicated`: whether its probes seem to see a similar sequence too.
+        """
+        loci = self.on(data).loci
+        loci, names = loci.where(np.lexsort((loci.ploidy, loci.stop, loci.first))), data.values("marker")
+        n_samples = loci.counts.sum(1, dtype=float)
+        shares = loci.counts / n_samples[:, None]
+        change = np.sign(np.array(COPIES) - loci.ploidy[:, None])
+        lost, gained = ((loci.counts * (change == side)).sum(1) for side in (-1, 1))
+        minor = np.minimum(lost, gained) > np.maximum(0.5, 0.02 * (lost + gained))
+        table = calls.intervals(data, 0 * loci.first, loci.first, loci.stop).drop(columns="sample")
+        table = table.assign(
+            first_marker=pd.array(names[loci.first], dtype=str),
+            last_marker=pd.array(names[loci.stop - 1], dtype=str),
+            kind=pd.array(np.select([minor, lost > gained], ["both", "loss"], "gain"), dtype=str),
+            ploidy=loci.ploidy,
+            n_samples=n_samples.round().astype(np.int64),
+            frequency=(lost + gained) / n_samples,
+            **{f"cn{copies}": shares[:, copies] for copies in COPIES},
+            probability=loci.probability.clip(0, 1).astype(float),
+            numbering=loci.numbering[:, OFFSETS.index(0)] / loci.numbering.sum(1, dtype=float),
+            duplicated=loci.duplicated,
+        )
+        table.attrs["build"] = data.build
+        return table
+
     def prepare(self, data: ArrayData, *, n_threads: int | None = None) -> ArrayData:
-        data = measured(data, n_threads)
-        calibration = self.calibration.on(data)
-        data = calibrate.apply(data, calibration, n_threads=n_threads)
-        return data.assign(**_sex_terms(data, calibration, n_threads)).with_model(self)
+        with blocks.using(n_threads=n_threads):
+            data = calibrate.apply(measured(data), self.calibration)
+            calibration = self.calibration.on(data)
+            return with_sex_terms(data, calibration, np.arange(data.n_samples)).with_model(self)
 
     def bind(self, data: ArrayData) -> CohortChain:
         model = self.on(data)
-        return CohortChain(data, model.calibration.terms, model.emissions, model.rates, model.reach)
+        learned = model.calibration.terms, model.emissions, model.rates, model.loci
+        return CohortChain(data, *learned, model.max_gap, model.fragment_length)
 
 
-def _sex_terms(data: ArrayData, calibration: Calibration, n_threads: int | None) -> dict[str, Any]:
-    """Return each sample's offset from its normal state, and its noise, on X and on Y."""
-    terms, noise, kinds = {}, data.values("noise"), layout.kinds(data)
+def with_sex_terms(data: ArrayData, calibration: Calibration, samples: NDArray[np.intp]) -> ArrayData:
+    """Return data with the offset of `samples` from their normal state, and their noise, on X and Y."""
+    terms, noise, kinds = {}, data.values("noise"), layout.kind_by_marker(data)
     for kind, prefix in ((layout.SHARED, "x"), (layout.LIMITED, "y")):
-        every = np.concatenate(
-            [np.empty(0, np.intp), *(positions(span) for span, own in kinds if own == kind)]
-        )
-        offset, spread = np.zeros(data.n_samples), noise
-        if len(every) >= LEAST_SEX_MARKERS:
-            markers = compact(every[:: -(-len(every) // SEX_MARKERS)])
-            tiles = blocks.by_samples(slice(0, data.n_samples), markers, 1 << 17)
+        offset, spread = np.zeros((2, data.n_samples))
+        if len(every := np.flatnonzero(kinds == kind)) >= MIN_SEX_MARKERS:
+            markers = compact(evenly(every, SEX_MARKERS))
+            tiles = blocks.by_samples(compact(samples), markers, 1 << 17)
             haploid = layout.ploidies(data)[:, kind] == 1
             options = haploid, calibration.terms.haploid[markers], calibration.terms.noise[markers]
-            parts = blocks.run(
-                _level_and_noise,
-                data.source("lrr"),
-                tiles,
-                *options,
-                label=f"Level of {prefix.upper()}",
-                n_threads=n_threads,
-            )
-            offset, spread = map(np.concatenate, zip(*parts, strict=True))
-        terms[f"{prefix}_offset"] = (
-            "sample",
-            np.nan_to_num(offset).clip(-MOST_SEX_OFFSET, MOST_SEX_OFFSET),
-        )
+            label = f"Level of {prefix.upper()}"
+            parts = blocks.run(_level_and_noise, data.source("lrr"), tiles, *options, label=label)
+            offset[samples], spread[samples] = map(np.concatenate, zip(*parts, strict=True))
+        offset = np.nan_to_num(offset).clip(-const.MAX_SEX_OFFSET, const.MAX_SEX_OFFSET)
+        terms[f"{prefix}_offset"] = "sample", offset
         terms[f"{prefix}_noise"] = "sample", np.fmax(spread, noise)
-    return terms
+    return data.assign(**terms)
 
 
 def _level_and_noise(
@@ -106,6 +189,39 @@ def _level_and_noise(
 ) -> tuple[Doubles, ...]:
     residuals = source.read("lrr", tile) - haploid[tile.samples, None] * level
     offset = row_medians(residuals)
-    return offset, MEDIAN_TO_SD * row_medians(
-        np.abs(residuals - offset[:, None].astype(np.float32)) / noise
+    return offset, MEDIAN_TO_SD * row_medians(np.abs(residuals - floats(offset[:, None])) / noise)
+
+
+def _first_format(fields: dict[str, Any]) -> dict[str, Any]:
+    """Return a model's fields from those of format 1, which had tables by marker and no loci.
+
+    A locus starts where those tables raised the chance of entering a CNV, and ends where that of
+    leaving one next stands out.
+    """
+    old, rates = fields["emissions"], fields["rates"]
+    first = np.flatnonzero(rates["entry"].any(0))
+    ends = np.flatnonzero(np.r_[rates["exit"].max(0) > const.EXIT, True])
+    stop = ends[np.searchsorted(ends, first, "right")]
+    first, stop = (end[stop - first <= SEX_MARKERS] for end in (first, stop))
+    prior = np.insert(rates["entry"][:, first].T, 2, 0, axis=1)
+    shares = prior + np.outer(1 - prior.sum(1), np.equal(COPIES, 2)).clip(0)
+    marker, sure = expand(first, stop)[0], np.ones(len(first), np.float32)
+    loci = Loci(
+        first, stop, np.full(len(first), 2), floats(shares), prior, sure,
+        floats(np.outer(sure, np.equal(OFFSETS, 0))), old["baf_outliers"][first] > 1,
+        floats(old["means"][:, marker].T), floats(old["variances"][:, marker].T),
+    )  # fmt: skip
+    emissions = replace(
+        CohortEmissions.usual(len(old["inflation"])),
+        **{name: old[name] for name in ("inflation", "levels", "spreads", "width")},
+        dof=old["freedom"],
+        gain_baf_shift=old["third"],
     )
+    max_gap, names = fields.pop("reach"), fields["calibration"].markers
+    return fields | {
+        "emissions": emissions,
+        "rates": CnvRates(rates["floor"]),
+        "loci": loci.longest_first(),
+        "max_gap": max_gap,
+        "fragment_length": fragment_length_of(names),
+    }

@@ -1,0 +1,197 @@
+"""Where to look for recurrent loci. Nothing is decided here: each window is then fitted."""
+
+from functools import reduce
+from typing import NamedTuple
+
+import numpy as np
+
+from cnvlib import blocks
+from cnvlib._core import robust
+from cnvlib._core.ranges import Integers, depth, expand
+from cnvlib._core.tiles import Floats, Index, Mask, Tile, floats, length, positions
+from cnvlib.calibrate import constants as const
+from cnvlib.calibrate import layout
+from cnvlib.calibrate.shift import Segments, Shift
+from cnvlib.hmm import engine
+from cnvlib.hmm.cohort.chain import CohortChain
+from cnvlib.hmm.decoding import posterior_runs
+from cnvlib_ext import windows as kernel
+
+SCAN_CELLS = 1 << 20
+MIN_SCAN_MARKERS = 512
+MIN_CORRELATED_SAMPLES = 10
+MEASURED_CELLS = 64  # of a run, from which its level is taken
+_LAGS = np.array([0, 1, 2, 13])  # the last shows how markers correlate by chance
+
+
+class Group(NamedTuple):
+    """The samples that have one ploidy along some ranges of markers."""
+
+    samples: Index
+    spans: list[slice]
+    kind: int
+    ploidy: int
+
+
+class Windows(NamedTuple):
+    """Ranges of markers. Those that are not `long` are fitted without the samples' long CNVs."""
+
+    first: Integers
+    stop: Integers
+    long: Mask
+
+    def where(self, keep: Mask | Integers) -> "Windows":
+        return Windows._make(column[keep] for column in self)
+
+
+def plain_cnvs(chain: CohortChain, samples: Index) -> Segments:
+    """Return the CNVs that are plain in each of `samples` alone."""
+    spans = [span for span, ploidy in chain.stretches if ploidy[samples].any()]
+    tiles = blocks.by_chromosomes(samples, spans)
+    return Segments.joined(*blocks.run(_plain_in, chain, tiles, label="Plain CNVs"))
+
+
+def _plain_in(chain: CohortChain, tile: Tile) -> Segments:
+    lrr, baf = chain.read(tile)
+    kind, parts = layout.kind_at(chain.kinds, tile.markers), []
+    for ploidy, _, runs in posterior_runs(chain, tile, chain.emitter_of(tile, lrr, baf), 0.01):
+        size = runs.stop - runs.first
+        runs = runs.where((runs.log_odds > np.log(const.PLAIN / (1 - const.PLAIN))) & (size > 1) & ((kind != layout.LIMITED) | (runs.copy_number == 0)))
+        size = runs.stop - runs.first
+        column = runs.first[:, None] + np.arange(MEASURED_CELLS) * size[:, None] // MEASURED_CELLS
+        level = chain.normal_level(tile.markers, kind, ploidy)[column]
+        usual = chain.emissions.steps(ploidy)[runs.copy_number]
+        off = np.nan_to_num(robust.row_medians(lrr[runs.sample[:, None], column] - level) - usual)
+        amount = np.where(runs.copy_number, usual + off * size / (size + const.LONG_CNV), np.nan)
+        start = positions(tile.markers)[0]
+        sample = positions(tile.samples)[runs.sample]
+        parts.append(Segments(sample, runs.first + start, runs.stop + start, floats(amount)))
+    return Segments.joined(*parts)
+
+
+def shared_spans(cnvs: Segments) -> Windows:
+    """Return the usual ends of long CNVs that several samples have."""
+    cnvs = cnvs.where(np.argsort(cnvs.first, kind="stable"))
+    free, found = np.ones(len(cnvs.first), bool), np.empty((len(cnvs.first), 3), np.intp)
+    n_found = 0
+    for seed in np.argsort(cnvs.first - cnvs.stop, kind="stable"):
+        if not free[seed]:
+            continue
+        first, stop = cnvs.first[seed], cnvs.stop[seed]
+        slack = (stop - first) // 4
+        near = np.arange(*np.searchsorted(cnvs.first, [first - slack, first + slack + 1]))
+        alike = near[free[near] & (np.abs(cnvs.stop[near] - stop) <= slack)]
+        free[alike] = False
+        if len(alike) > 1:
+            first, stop = cnvs.first[alike[len(alike) // 2]], int(np.median(cnvs.stop[alike]))
+            starts, stops, carriers = found[:n_found].T
+            # The pieces of a commoner and longer CNV are no locus of their own.
+            if not ((starts <= first + slack) & (stop - slack <= stops) & (carriers >= len(alike))).any():
+                found[n_found], n_found = (first, stop, len(alike)), n_found + 1
+    return Windows(found[:n_found, 0], found[:n_found, 1], np.ones(n_found, bool))
+
+
+def scan(chain: CohortChain, group: Group, long_cnvs: Shift) -> tuple[Windows, Floats]:
+    """Return the windows in which a group's samples differ, away from their long CNVs.
+
+    With them comes the share of samples in which each marker alone is dim, and bright.
+    """
+    cells = max(SCAN_CELLS, length(group.samples) * MIN_SCAN_MARKERS)
+    tiles = [
+        (tile, span.stop)
+        for span in group.spans
+        for tile in blocks.by_markers(group.samples, span, cells)
+    ]
+    joined, failures = np.zeros(len(chain.pos) + 1, bool), np.zeros((2, len(chain.pos)), np.float32)
+    results = blocks.run(_scan_tile, chain, tiles, group, long_cnvs, label="Recurrence")
+    for (tile, _), (links, failures[:, tile.markers]) in zip(tiles, results, strict=True):
+        joined[tile.markers.start :][: len(links)] |= links
+    joined[:-1] &= chain.all_linked()
+    first, last = np.flatnonzero(np.diff(joined)).reshape(-1, 2).T
+    return Windows(first, last + 1, np.zeros(len(first), bool)), failures
+
+
+def _scan_tile(
+    chain: CohortChain, part: tuple[Tile, int], group: Group, long_cnvs: Shift
+) -> tuple[Mask, Floats]:
+    """Return which markers share a window with the one before, and each marker's failures."""
+    (samples, own), end = part
+    assert isinstance(own, slice)
+    tile = Tile(samples, slice(own.start, min(own.stop + kernel.MAX_WIDTH, end)))
+    lrr, baf = chain.read(tile)
+    if (expected := long_cnvs.read(positions(samples), tile.markers)) is not None:
+        lrr, baf = (np.where(expected == 0, signal, np.float32(np.nan)) for signal in (lrr, baf))
+    n, m = tile.shape
+    shares = floats(np.geomspace(min(2 / n, 0.3), 0.5 if n < 10 else 0.25, kernel.N_SHARES))
+    scores = np.zeros((m, 2, kernel.MAX_WIDTH, kernel.N_SHARES), np.float32)
+    emit, size = chain.emitter_of(tile, lrr, baf), engine.batch_size(m // 4)
+    # No one sample makes a locus, unless it weighs on the calibration of few others.
+    cap = max(n, 100) * np.exp(const.MIN_SCAN_SCORE)
+    for first in range(0, n, size):
+        emitted = emit(np.arange(first, min(first + size, n)), group.ploidy)
+        kernel.carrier_scores(emitted, group.ploidy, shares, cap, np.log(const.DEAD_SHARE), scores)
+
+    alone = scores[: length(own), :, 0]
+    # One sample's outlier says nothing of its marker.
+    rates = np.c_[chain.emissions.dim, chain.emissions.bright].T
+    high = alone > const.MIN_FAILURE_SCORE + np.log(shares / rates).clip(0)
+    failing = reduce(np.logical_or, np.moveaxis(high, 2, 0))
+    failures = np.zeros(failing.shape, np.float32)
+    failures[failing] = shares[alone[failing].argmax(1)]
+    first, stop = _best_windows(scores, length(own))
+    # A longer locus is found in pieces, of which the whole ones are nearly as wide as they may be.
+    wide = stop - first >= kernel.MAX_WIDTH - 2
+    joined, covered = depth(first + 1, stop, m) > 0, np.r_[False, depth(first, stop, m) > 0, False]
+    ends = np.r_[first[wide], stop[wide]]
+    joined[ends[covered[ends] & covered[ends + 1]]] = True
+    lrr -= chain.normal_level(tile.markers, group.kind, group.ploidy)
+    noise = chain.noise[group.kind][samples]
+    return joined | _correlated(lrr, noise, chain.terms.noise[tile.markers]), failures.T
+
+
+def _best_windows(scores: Floats, n_first: int) -> tuple[Integers, Integers]:
+    """Return windows that score above their best marker alone: the best first, without overlaps."""
+    high = np.flatnonzero(scores[:n_first] > const.MIN_SCAN_SCORE) // kernel.N_SHARES
+    first, direction, extra = np.unravel_index(np.unique(high), scores.shape[:3])
+    score = scores[first, direction, extra].max(1, initial=0)
+    marker, window = expand(first, first + extra + 1)
+    alone = np.zeros(len(first), np.float32)
+    np.maximum.at(alone, window, scores[marker, direction[window], 0].max(1, initial=0))
+    # The cap on a sample's ratio makes a window no better than its part: take the longer.
+    order = np.argsort(-score - 0.01 * extra, kind="stable")
+    order = order[(score > alone + const.SCAN_MARGIN)[order]]
+    taken, chosen = bytearray(len(scores)), []
+    for start, stop in zip(first[order].tolist(), (first + extra + 1)[order].tolist(), strict=True):
+        if not any(taken[start:stop]):
+            taken[start:stop] = b"\1" * (stop - start)
+            chosen.append((start, stop))
+    return tuple(np.array(chosen, np.intp).reshape(-1, 2).T)
+
+
+def _correlated(lrr: Floats, sample_noise: Floats, marker_noise: Floats) -> Mask:
+    """Return which markers vary with the one before, in twos or threes.
+
+    A very common CNV hides from the carriers' scores, in the noise that it seems to be.
+    """
+    n, m = lrr.shape
+    if n < MIN_CORRELATED_SAMPLES:
+        return np.zeros(m, bool)
+    sums, scratch = np.zeros((len(_LAGS) + 1, m), np.float32), np.zeros(m + _LAGS[-1], np.float32)
+    bound = floats(const.HUBER_SDS * marker_noise)
+    kernel.lagged_products(lrr, floats(1 / sample_noise), bound, _LAGS, scratch, sums)
+    mean = sums[0] / n
+    sd = np.sqrt((sums[1] / n - mean**2).clip(1e-6))
+    one, two, far = (
+        (products[:-lag] / n - mean[:-lag] * mean[lag:]) / (sd[:-lag] * sd[lag:])
+        for lag, products in zip(_LAGS[1:], sums[2:], strict=True)
+    )
+    spread = robust.MEDIAN_TO_SD * robust.median(np.abs(far), 0)
+    sampling = (n - 3) ** -0.5  # of Fisher's z
+    chance = np.clip(spread, sampling, np.hypot(sampling, const.BYSTANDER_SD))
+    pair, triple = (np.tanh(const.MIN_CORRELATION_SDS * chance / np.sqrt(k)) for k in (1, 3))
+    within = np.stack([one[:-1], one[1:], two])
+    three = (two > pair) | ((within.mean(0) > triple) & (within.min(0) > triple / 2))
+    joined = np.r_[False, one > pair]
+    joined[1 : 1 + len(three)] |= three
+    joined[2:] |= three
+    return joined
