@@ -8,9 +8,14 @@ def emissions(
     baf: Floats,
     markers: Floats,
     samples: Floats,
-    freedom: int,
+    normal: int,
+    dof: int,
     peak: float,
     outliers: float,
-    third: float,
+    dead_share: float,
+    gain: Floats,
     out: Floats,
+) -> None: ...
+def share_failures(
+    cells: Floats, fragments: NDArray[np.intp], markers: Floats, weights: Floats, normal: int
 ) -> None: ...

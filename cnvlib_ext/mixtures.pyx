@@ -29,8 +29,6 @@ cdef struct Prior:
     float sparsity
     float tolerance
 
-N_HETEROZYGOSITIES = GRID
-
 
 cdef Sums expect(
     const float *score, const float *variance, const float *baf, Py_ssize_t n, const float *means,

@@ -25,5 +25,7 @@ def subtract(
     coefficients: Floats,
     own: Floats,
     noise: Floats,
+    shift: Floats | None,
     out: Floats,
 ) -> None: ...
+def paint(runs: NDArray[np.intp], amounts: Floats, out: Floats) -> None: ...

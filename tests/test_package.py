@@ -38,7 +38,9 @@ def test_dependencies_are_those_that_the_source_imports():
     declared = [*project["dependencies"], *extras["fasta"], *extras["liftover"], *extras["vcf"]]
     others = set(imported_packages()) - sys.stdlib_module_names - {"cnvlib", "cnvlib_ext"}
     owners = packages_distributions()
-    assert {distribution(owners.get(name, [name])[0]) for name in others} == set(map(distribution, declared))
+    assert {distribution(owners.get(name, [name])[0]) for name in others} == set(
+        map(distribution, declared)
+    )
 
 
 def test_readme_links_every_page():

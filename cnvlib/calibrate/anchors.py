@@ -115,7 +115,9 @@ def baf_noise(baf: Floats) -> Floats:
     """Return each row's SD of heterozygous BAF around 1/2."""
     distance = np.abs(baf - np.float32(0.5))
     sd = MEDIAN_TO_SD * robust.row_medians(distance, (-1, 0.25))
-    return floats(_shrunk(sd, (distance < 0.25).sum(1), const.USUAL_BAF_NOISE).clip(*const.BAF_NOISE_RANGE))
+    return floats(
+        _shrunk(sd, (distance < 0.25).sum(1), const.USUAL_BAF_NOISE).clip(*const.BAF_NOISE_RANGE)
+    )
 
 
 def _shrunk(sd: Doubles, count: NDArray[np.intp] | int, usual: float) -> Doubles:
@@ -132,6 +134,8 @@ def _without_cnvs(residuals: Floats) -> Floats:
     levels = np.abs(
         robust.means(residuals, robust.as_ranges(np.c_[edges[:-1], edges[1:]]), LRR_RANGE)
     )
-    limit = np.fmax(const.CNV_BIN_SDS * MEDIAN_TO_SD * robust.row_medians(levels), const.MIN_CNV_SHIFT)
+    limit = np.fmax(
+        const.CNV_BIN_SDS * MEDIAN_TO_SD * robust.row_medians(levels), const.MIN_CNV_SHIFT
+    )
     outlying = np.repeat(levels > limit[:, None], np.diff(edges), axis=1)
     return np.where(outlying, np.float32(np.nan), residuals)

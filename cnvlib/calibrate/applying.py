@@ -145,7 +145,11 @@ def applied(
     """Return what `apply` does, and the samples' terms. Any but `samples` get blank ones."""
     data, fitted_markers = data.uncalibrated(), calibration.markers
     matched = calibration.on(data)
-    new = 0 if matched is calibration else int((~data.ds.indexes["marker"].isin(fitted_markers)).sum())
+    new = (
+        0
+        if matched is calibration
+        else int((~data.ds.indexes["marker"].isin(fitted_markers)).sum())
+    )
     if new:
         message = (
             f"The reference lacks {new:,} of {data.n_markers:,} markers. Their effects are not "

@@ -21,10 +21,14 @@ def fit_clusters(
         # One sample fewer, so that a lone heterozygote in a gain cannot centre itself.
         others = np.maximum(count - 1, 0)
         mean = fitted + total / np.maximum(count, 1)
-        fitted = floats(centres + (mean - centres) * others / (others + const.BAF_CENTRE_PRIOR_SAMPLES))
+        fitted = floats(
+            centres + (mean - centres) * others / (others + const.BAF_CENTRE_PRIOR_SAMPLES)
+        )
     count, squares = (np.stack([by[1], by[0] + by[2]]) for by in (count, squares))
     variance = (squares + const.NOISE_PRIOR_SAMPLES * sd**2) / (count + const.NOISE_PRIOR_SAMPLES)
-    share = (count[0] + const.HETEROZYGOSITY_PRIOR_SAMPLES * heterozygosity) / (count.sum(0) + const.HETEROZYGOSITY_PRIOR_SAMPLES)
+    share = (count[0] + const.HETEROZYGOSITY_PRIOR_SAMPLES * heterozygosity) / (
+        count.sum(0) + const.HETEROZYGOSITY_PRIOR_SAMPLES
+    )
     return fitted, np.sqrt(variance).clip(floats(const.MIN_BAF_SDS)[:, None]), share
 
 
@@ -49,7 +53,9 @@ def fit_slopes(
     mean = b / np.maximum(weight, 1e-6)
     information, score = (bb - mean * b).clip(0), br - mean * r
     between = max(float((score**2 - information).sum() / max((information**2).sum(), 1)), 0)
-    slope = (score * between / (information * between + 1)).clip(-const.MAX_GENOTYPE_SLOPE, const.MAX_GENOTYPE_SLOPE)
+    slope = (score * between / (information * between + 1)).clip(
+        -const.MAX_GENOTYPE_SLOPE, const.MAX_GENOTYPE_SLOPE
+    )
     explained = (slope**2 * information / (len(scale) + const.NOISE_PRIOR_SAMPLES)).clip(0, 0.8)
     return floats([slope, mean + 0.5]), noise * np.sqrt(1 - explained)
 

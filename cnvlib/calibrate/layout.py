@@ -1,6 +1,5 @@
 """Which samples are fitted, and which kind of chromosome each marker is on."""
 
-
 import numpy as np
 from numpy.typing import NDArray
 
@@ -55,5 +54,3 @@ def fitted_samples(
     strata = np.array_split(occupied, max(len(occupied) * limit // len(usable), 1))
     generator = np.random.default_rng(rng)
     return usable[np.isin(block, [generator.choice(stratum) for stratum in strata])]
-
-

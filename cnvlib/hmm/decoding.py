@@ -10,6 +10,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from cnvlib import blocks, calls
+from cnvlib._core.chips import each_chip
 from cnvlib._core.data import ArrayData
 from cnvlib._core.tiles import Floats, Tile, compact, positions
 from cnvlib.errors import InputError
@@ -19,42 +20,120 @@ from cnvlib.hmm.probable import discount, probable_runs
 from cnvlib.hmm.segmenting import Runs, join
 
 
+@each_chip
 def call(
     data: ArrayData,
     model: Model,
     *,
     min_markers: int | None = None,
     min_probability: float | None = None,
+    haplotypes: bool = True,
     n_threads: int | None = None,
 ) -> pd.DataFrame:
-    """Return the CNV calls of `model`, with the columns of `cnvlib.calls.COLUMNS`.
+    """Call CNVs.
 
-    By default the cohort model keeps calls of 2 or more markers with a probability of 0.5 or more,
-    and the others keep every Viterbi run of 3 or more.
+    Parameters
+    ----------
+    data
+        LRR, and BAF if there is any.
+    model
+        Such as that from `fit`, or `PennCNVModel`.
+    min_markers, min_probability
+        Which calls to keep. By default the cohort model keeps those of 2 or more markers with a
+        probability of 0.5 or more, and the others every Viterbi run of 3 or more.
+    haplotypes
+        Whether the cohort model lets samples that share a haplotype share their evidence, where
+        that can help.
+    n_threads
+        How many threads to use.
+
+    Returns
+    -------
+    pandas.DataFrame
+        A row for each call: `sample`, `chrom`, `start`, `end` (0-based, half-open), `copy_number`,
+        `n_markers`, `confidence`, `probability`, `kind`, `ploidy`, `first_marker`, `last_marker`.
+
+    Examples
+    --------
+    >>> from cnvlib import hmm, simulate
+    >>> data = simulate.cohort(40, 4000, rng=1).data
+    >>> sure = hmm.call(data, hmm.fit(data), min_probability=0.95)
+    >>> bool((sure["probability"] >= 0.95).all())
+    True
     """
-    data = _prepared(data, model, n_threads)
+    data = _prepared(data, model, haplotypes, n_threads)
     runs, _, _ = _run(data, None, n_threads)
     return _calls(data, runs, min_markers, min_probability)
 
 
-def probabilities(data: ArrayData, model: Model, *, n_threads: int | None = None) -> ArrayData:
-    """Return data with the posteriors `p_state`, `p_loss`, `p_gain` and `dosage`, and its model.
+def probabilities(
+    data: ArrayData, model: Model, *, haplotypes: bool = True, n_threads: int | None = None
+) -> ArrayData:
+    """Find each state's probability in every sample, at every marker.
 
-    They come from forward-backward, and are kept sparsely: under 1e-4 is 0.
+    Parameters
+    ----------
+    data
+        LRR, and BAF if there is any.
+    model
+        Such as that from `fit`, or `PennCNVModel`.
+    haplotypes
+        Whether the cohort model lets samples that share a haplotype share their evidence, where
+        that can help.
+    n_threads
+        How many threads to use.
+
+    Returns
+    -------
+    ArrayData
+        With its model, and the posteriors `p_state`, `p_loss`, `p_gain` and `dosage`. They come
+        from forward-backward, and are kept sparsely: under 1e-4 is 0.
+
+    Examples
+    --------
+    >>> from cnvlib import hmm, simulate
+    >>> data = simulate.cohort(40, 4000, rng=1).data
+    >>> hmm.probabilities(data, hmm.fit(data))["p_loss"].shape
+    (40, 4000)
     """
-    return decode(data, model, n_threads=n_threads)[0]
+    return decode(data, model, haplotypes=haplotypes, n_threads=n_threads)[0]
 
 
+@each_chip
 def decode(
     data: ArrayData,
     model: Model,
     *,
     min_markers: int | None = None,
     min_probability: float | None = None,
+    haplotypes: bool = True,
     n_threads: int | None = None,
 ) -> tuple[ArrayData, pd.DataFrame]:
-    """Return the results of both `probabilities` and `call`, from one pass over the signal."""
-    data = _prepared(data, model, n_threads)
+    """Get the results of both `probabilities` and `call`, from one pass over the signal.
+
+    Parameters
+    ----------
+    data
+        LRR, and BAF if there is any.
+    model
+        Such as that from `fit`, or `PennCNVModel`.
+    min_markers, min_probability
+        Which calls to keep. By default the cohort model keeps those of 2 or more markers with a
+        probability of 0.5 or more, and the others every Viterbi run of 3 or more.
+    haplotypes
+        Whether the cohort model lets samples that share a haplotype share their evidence, where
+        that can help.
+    n_threads
+        How many threads to use.
+
+    Returns
+    -------
+    data : ArrayData
+        As from `probabilities`.
+    calls : pandas.DataFrame
+        As from `call`.
+    """
+    data = _prepared(data, model, haplotypes, n_threads)
     runs, tiles, parts = _run(data, blocks.new_sink(), n_threads)
     kept = posterior.Posterior(data.model.copies, data.stretches, *blocks.stacked(tiles, parts))
     data = kept.attach(data)
@@ -63,9 +142,18 @@ def decode(
 
 
 def log_emissions(data: ArrayData) -> Floats:
-    """Return [sample, marker, state] under the model that `data` carries; 0 where ploidy is 0.
+    """Get the log likelihood of the signal in each state.
 
-    The result is dense: select the samples and the region first.
+    Parameters
+    ----------
+    data
+        Data that carries a model, as ``study.data`` does. The result is dense, so select the
+        samples and the region first.
+
+    Returns
+    -------
+    numpy.ndarray
+        Sample x marker x state; 0 where a sample lacks the chromosome.
     """
     chain = model_of(data).bind(data)
     return dense_emissions(chain, Tile(slice(0, data.n_samples), slice(0, data.n_markers)))
@@ -107,10 +195,14 @@ def stretch_tiles(data: ArrayData) -> list[Tile]:
     return blocks.by_chromosomes(slice(0, data.n_samples), spans)
 
 
-def _prepared(data: ArrayData, model: Model, n_threads: int | None) -> ArrayData:
+def _prepared(data: ArrayData, model: Model, haplotypes: bool, n_threads: int | None) -> ArrayData:
     if not isinstance(model, Model):
         raise InputError(f"Expected a model such as hmm.fit(data), found {type(model).__name__}.")
-    return data if data.model is model else model.prepare(data, n_threads=n_threads)
+    if data.model is model and (haplotypes or "haplotype_r2" not in data):
+        return data
+    with blocks.using(n_threads=n_threads):
+        data = model.prepare(data)
+        return model.share_evidence(data) if haplotypes else data
 
 
 def _run(
@@ -189,7 +281,9 @@ def _decode_tile(
         else _viterbi_runs(chain, tile, emit, None if sink is None else least)
     )
     empty = np.empty(0, np.intp)
-    none = engine.Excursions(empty, empty.astype(np.int32), np.empty((0, len(chain.copies)), np.float32))
+    none = engine.Excursions(
+        empty, empty.astype(np.int32), np.empty((0, len(chain.copies)), np.float32)
+    )
     found, kept, normal = [], [none], np.zeros(tile.shape[0], np.intp)
     for ploidy, cells, runs in parts:
         found.append(runs)

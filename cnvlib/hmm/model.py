@@ -150,6 +150,13 @@ class Model(Savable, ABC):
         """
         return data.with_model(self)
 
+    def share_evidence(self, data: ArrayData) -> ArrayData:
+        """Return prepared data with what samples who share a haplotype tell of each other.
+
+        :meta private:
+        """
+        return data
+
     @abstractmethod
     def bind(self, data: ArrayData) -> Chain:
         """Return the model as the engine's tasks receive it.

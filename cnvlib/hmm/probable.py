@@ -42,7 +42,11 @@ def probable_runs(
         kept = np.flatnonzero(changed > MIN_IN_RUN)
         if len(kept):
             near = engine.Excursions._make(column[kept] for column in cells)
-            found.append(_runs_towards(near, log_ratios[kept], transitions, counts, ploidy, direction, island, pos))
+            found.append(
+                _runs_towards(
+                    near, log_ratios[kept], transitions, counts, ploidy, direction, island, pos
+                )
+            )
     return join(found)
 
 
@@ -52,7 +56,9 @@ def discount(
     """Scale the probabilities in each run, in place, as its own falls to that of `log_odds`."""
     width = cells.marker.max(initial=0) + 2
     line = cells.sample * width + cells.marker
-    cell, run = expand(*(np.searchsorted(line, runs.sample * width + end) for end in (runs.first, runs.stop)))
+    cell, run = expand(
+        *(np.searchsorted(line, runs.sample * width + end) for end in (runs.first, runs.stop))
+    )
     lost = -np.expm1(np.logaddexp(0, -runs.log_odds) - np.logaddexp(0, -log_odds))
     towards = np.sign(np.subtract(copies, ploidy)) == np.sign(runs.copy_number - ploidy)[:, None]
     moved = cells.probabilities[cell] * (towards * lost[:, None]).astype(np.float32)[run]
@@ -92,7 +98,10 @@ def _runs_towards(
     log_odds = np.maximum.reduceat(np.log(changed) - np.log(unchanged), starts).astype(np.float64)
     states = (np.add.reduceat(p, starts) * direction).argmax(1)
     stop = marker[np.r_[starts[1:], len(marker)] - 1].astype(np.intp) + 1
-    first, run = marker[starts].astype(np.intp), np.repeat(np.arange(len(starts)), np.diff(starts, append=len(marker)))
+    first, run = (
+        marker[starts].astype(np.intp),
+        np.repeat(np.arange(len(starts)), np.diff(starts, append=len(marker))),
+    )
     state, normal = states[run], counts.tolist().index(ploidy)
     stay = np.log(transitions[marker, state, state] / transitions[marker, normal, normal])
     whole = np.add.reduceat(log_ratios[np.arange(len(run)), state] + stay, starts, dtype=float)

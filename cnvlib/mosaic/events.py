@@ -199,7 +199,7 @@ def _length(events: pd.DataFrame) -> pd.Series:
 def _is_mosaic(data: ArrayData, events: pd.DataFrame) -> pd.Series:
     limits = {k: clones.imbalance(clones.KINDS[k], f) for k, f in CONSTITUTIONAL.items()}
     if emissions := getattr(data.model, "emissions", None):  # chips differ in their bands
-        fitted = getattr(emissions, "gain_baf_shift", getattr(emissions, "third", np.inf))
+        fitted = getattr(emissions, "gain_baf_shift", np.inf)
         limits["gain"] = np.minimum(limits["gain"], _CONSTITUTIONAL_BANDS * fitted)
     limit = events["kind"].map(limits).astype(float).fillna(float(limits["gain"]))
     # BAF can understate a change: its bands are compressed on some chips, and random at no copies.

@@ -25,13 +25,13 @@ class Decoded(NamedTuple):
 
 
 def _decode(data: ArrayData, model: hmm.Model, haplotypes: bool) -> Decoded:
-    data, calls = hmm.decode(data, model)
+    data, calls = hmm.decode(data, model, haplotypes=haplotypes)
     return Decoded(qc.judge(data), calls)
 
 
-def _decode_cohort(data: ArrayData, model: hmm.Model, haplotypes: bool) -> Decoded:
+def _decode_cohort(data: ArrayData, model: Any, haplotypes: bool) -> Decoded:
     data, calls, *_ = _decode(data, model, haplotypes)
-    return Decoded(data, *mosaic.resolve(data, calls))
+    return Decoded(data, *mosaic.resolve(data, calls), model.loci_table(data))
 
 
 def _decode_penncnv(data: ArrayData, model: Any, haplotypes: bool) -> Decoded:
@@ -61,7 +61,7 @@ class Method:
 
     name: str
     model: type = hmm.Model
-    fit: Callable[[ArrayData, bool], hmm.Model] | None = None
+    fit: Callable[[ArrayData], hmm.Model] | None = None
     decode: Callable[[ArrayData, hmm.Model, bool], Decoded] = _decode
     test: Callable[..., pd.DataFrame] = _score_test
     scales_to_pool: bool = False
@@ -79,14 +79,14 @@ class Method:
 
 
 _CUSTOM = Method("custom")
-_PENNCNV_CALLS = Method("", hmm.PennCNVModel, lambda data, haplotypes: hmm.PennCNVModel())
+_PENNCNV_CALLS = Method("", hmm.PennCNVModel, lambda data: hmm.PennCNVModel())
 # The first is the default, and the first that can use a given model is that model's.
 _NAMED = (
-    Method("cohort", hmm.CohortModel, lambda data, haplotypes: hmm.fit(data), _decode_cohort),
+    Method("cohort", hmm.CohortModel, hmm.fit, _decode_cohort),
     Method(
         "cnvhac",
         hmm.CNVhacModel,
-        lambda data, haplotypes: hmm.CNVhacModel().fit(data),
+        lambda data: hmm.CNVhacModel().fit(data),
         scales_to_pool=True,
     ),
     replace(

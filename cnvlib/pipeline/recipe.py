@@ -166,7 +166,7 @@ def _call(
     data, preprocessing = _preprocess(data, method, model.preprocessing if model else (), pool)
     if model is None:
         assert method.fit
-        model = method.fit(data, haplotypes)
+        model = method.fit(data)
     data, calls, mosaics, loci = method.decode(data, model, haplotypes)
     calls["passed"] = data.values("passed")[data.sample_indices(calls["sample"])]
     return methods.Decoded(data.with_model(data.model._after(preprocessing)), calls, mosaics, loci)

@@ -56,7 +56,11 @@ def _plain_in(chain: CohortChain, tile: Tile) -> Segments:
     kind, parts = layout.kind_at(chain.kinds, tile.markers), []
     for ploidy, _, runs in posterior_runs(chain, tile, chain.emitter_of(tile, lrr, baf), 0.01):
         size = runs.stop - runs.first
-        runs = runs.where((runs.log_odds > np.log(const.PLAIN / (1 - const.PLAIN))) & (size > 1) & ((kind != layout.LIMITED) | (runs.copy_number == 0)))
+        runs = runs.where(
+            (runs.log_odds > np.log(const.PLAIN / (1 - const.PLAIN)))
+            & (size > 1)
+            & ((kind != layout.LIMITED) | (runs.copy_number == 0))
+        )
         size = runs.stop - runs.first
         column = runs.first[:, None] + np.arange(MEASURED_CELLS) * size[:, None] // MEASURED_CELLS
         level = chain.normal_level(tile.markers, kind, ploidy)[column]
@@ -86,7 +90,9 @@ def shared_spans(cnvs: Segments) -> Windows:
             first, stop = cnvs.first[alike[len(alike) // 2]], int(np.median(cnvs.stop[alike]))
             starts, stops, carriers = found[:n_found].T
             # The pieces of a commoner and longer CNV are no locus of their own.
-            if not ((starts <= first + slack) & (stop - slack <= stops) & (carriers >= len(alike))).any():
+            if not (
+                (starts <= first + slack) & (stop - slack <= stops) & (carriers >= len(alike))
+            ).any():
                 found[n_found], n_found = (first, stop, len(alike)), n_found + 1
     return Windows(found[:n_found, 0], found[:n_found, 1], np.ones(n_found, bool))
 

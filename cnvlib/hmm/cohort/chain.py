@@ -8,7 +8,19 @@ from numpy.typing import NDArray
 
 from cnvlib._core.data import ArrayData
 from cnvlib._core.ranges import Integers, expand
-from cnvlib._core.tiles import Doubles, Floats, Index, Mask, Tile, evenly, floats, length, places, positions
+from cnvlib._core.tiles import (
+    Doubles,
+    Floats,
+    Index,
+    Mask,
+    Tile,
+    compact,
+    evenly,
+    floats,
+    length,
+    places,
+    positions,
+)
 from cnvlib.calibrate import constants as const
 from cnvlib.calibrate import layout
 from cnvlib.calibrate.baf import without_slopes
@@ -22,6 +34,7 @@ MIN_TRANSITION = 1e-12
 MAX_ENTRY = 0.999
 NO_BAF = 1e4  # as the density of outliers, it leaves BAF no say
 NEGLIGIBLE_DOUBT = 1e-5
+HAPLOTYPE_ODDS = ("haplotype_loss", "haplotype_gain")
 _PCR_NAMES = r"SNP_A-\d|CN_\d|[SC]-\w{5}$"  # Mapping, SNP 5.0 and 6.0, and CytoScan arrays
 
 
@@ -70,7 +83,7 @@ class CohortChain(Chain):
         fragment_length: int,
     ) -> None:
         super().__init__(data, COPIES)
-        self.source = data.source("lrr", optional=["baf"])
+        self.source = data.source("lrr", optional=["baf", *HAPLOTYPE_ODDS])
         self.terms, self.emissions, self.rates, self.loci = terms, emissions, rates, loci
         self.max_gap, self.fragment_length = max_gap, fragment_length
         self.kinds = layout.kinds(data)
@@ -112,6 +125,7 @@ class CohortChain(Chain):
         shape = emissions.dof, t_peak(emissions.dof), const.LRR_OUTLIERS, const.DEAD_SHARE
         fragments, weights = self._fragments(tile.markers)
         tables: dict[int, Floats] = {}
+        column, haplotype_odds = self._haplotype_odds(tile)
 
         def emit(rows: NDArray[np.intp], ploidy: int) -> Floats:
             if ploidy not in tables:
@@ -122,16 +136,28 @@ class CohortChain(Chain):
             own = engine.pack(samples[rows])
             kernel.emissions(*signal, tables[ploidy], own, ploidy, *shape, self.gain_bands, out)
             kernel.share_failures(out, fragments, tables[ploidy], weights, ploidy)
+            for states, odds in zip((slice(0, 2), slice(3, None)), haplotype_odds, strict=False):
+                out[:, column, states] += np.nan_to_num(engine.pack(odds, rows))[:, :, None]
             return out
 
         return emit
+
+    def _haplotype_odds(self, tile: Tile) -> tuple[Integers, list[Floats]]:
+        """Return the columns in loci, and there what haplotypes add to a loss and a gain, if any."""
+        column = np.unique(self._in_loci(tile.markers, 2)[0])
+        if not len(column) or HAPLOTYPE_ODDS[0] not in self.source:
+            return column, []
+        part = Tile(tile.samples, compact(positions(tile.markers)[column]))
+        return column, [self.source.read(name, part) for name in HAPLOTYPE_ODDS]
 
     def _fragments(self, markers: Index) -> tuple[Integers, Floats]:
         """Return the fragments of several markers, and weights by which replicates count once."""
         pos = self.pos[markers]
         edges = np.flatnonzero(np.r_[fragment_starts(pos, self.fragment_length), True])
         place = np.r_[0, np.diff(pos) != 0].cumsum()
-        return np.c_[edges[:-1], edges[1:]][np.diff(edges) > 1], floats(1 / np.bincount(place)[place])
+        return np.c_[edges[:-1], edges[1:]][np.diff(edges) > 1], floats(
+            1 / np.bincount(place)[place]
+        )
 
     def normal_level(self, markers: Index, kind: int, ploidy: int) -> Floats:
         """Return calibrated LRR at the expected copies."""
@@ -155,21 +181,29 @@ class CohortChain(Chain):
         means, variances, (noise, *baf_sds, mixed, plain, outliers, dim, bright) = np.split(
             table, [N_STATES, 2 * N_STATES]
         )
-        means[:], variances[:] = emissions.steps(ploidy)[:, None], emissions.variances(ploidy)[:, None]
+        means[:], variances[:] = (
+            emissions.steps(ploidy)[:, None],
+            emissions.variances(ploidy)[:, None],
+        )
         if kind != layout.DIPLOID and ploidy == 2:
             # Where X and Y are alike, one copy reads as two; a change must still show.
             means[1] = np.minimum(terms.haploid[markers], const.MIN_HAPLOID_STEP * means[1])
         # With one copy expected, a second is the same haplotype again.
         outliers[:] = const.BAF_OUTLIERS if ploidy == 2 else NO_BAF
         column, locus, cell = self._in_loci(markers, ploidy)
-        means[:, column], variances[:, column] = self.loci.steps[cell].T, self.loci.variances[cell].T
+        means[:, column], variances[:, column] = (
+            self.loci.steps[cell].T,
+            self.loci.variances[cell].T,
+        )
         outliers[column[self.loci.duplicated[locus]]] = NO_BAF
         means += self.normal_level(markers, kind, ploidy)
         noise[:] = terms.noise[markers] ** 2 * emissions.inflation[markers]
         baf_sds[0][:], baf_sds[1][:] = terms.baf_sd[:, markers]
         mixed[:] = terms.heterozygosity[markers]
         plain[:] = 1 - const.UNLINKED * mixed
-        dim[:], bright[:] = emissions.failures[:, markers] + np.c_[emissions.dim, emissions.bright].T
+        dim[:], bright[:] = (
+            emissions.failures[:, markers] + np.c_[emissions.dim, emissions.bright].T
+        )
         return floats(table.T)
 
     def linked(self, markers: slice) -> Mask:
@@ -228,7 +262,9 @@ class CohortChain(Chain):
         column, locus, _ = self._in_loci(markers, ploidy)
         column, last = np.unique(column[::-1], return_index=True)
         locus, loci = locus[::-1][last], self.loci
-        doubtful = loci.detection[locus] * loci.numbering[locus, OFFSETS.index(0)] < 1 - NEGLIGIBLE_DOUBT
+        doubtful = (
+            loci.detection[locus] * loci.numbering[locus, OFFSETS.index(0)] < 1 - NEGLIGIBLE_DOUBT
+        )
         if not doubtful.any():
             return
         column, locus = column[doubtful], locus[doubtful]
@@ -242,7 +278,11 @@ class CohortChain(Chain):
         inside -= own
         # Were there no locus, a sample would still have its own evidence, under the chip's rates.
         entry, leaving = self.rates.by_state(ploidy)
-        rare = entry * leaving * (1 - leaving) ** (loci.stop - loci.first)[locus, None].clip(max=const.LONG_CNV)
+        rare = (
+            entry
+            * leaving
+            * (1 - leaving) ** (loci.stop - loci.first)[locus, None].clip(max=const.LONG_CNV)
+        )
         odds = floats(rare / loci.prior[locus].clip(rare + MIN_TRANSITION))
         odds[:, ploidy] = 1
         alone = inside * odds[..., None]

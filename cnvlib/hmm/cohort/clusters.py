@@ -159,13 +159,17 @@ class Clustering:
         )
         information[information <= 0] = np.nan
         self.score = (by_lrr[:, 0] - centre) / information
-        squares = (floats(precision)[:, None] @ self.squares)[:, 0] - 2 * by_lrr[:, 1] + centre_squares
+        squares = (
+            (floats(precision)[:, None] @ self.squares)[:, 0] - 2 * by_lrr[:, 1] + centre_squares
+        )
         residual = (squares - self.score**2 * information).clip(0) * self.sample_weights
         dof = np.maximum(self.inside.sum(1) - 1, 1)
         # Wilson and Hilferty's median of a chi-square.
         usual = robust.row_medians(residual / np.maximum(count - 1, 1)) / (1 - 2 / (9 * dof)) ** 3
         trust = (self.inside.sum(1) - 1) * len(self.sample_weights)
-        usual = (np.nan_to_num(usual) * trust + const.NOISE_PRIOR_SAMPLES) / (trust + const.NOISE_PRIOR_SAMPLES)
+        usual = (np.nan_to_num(usual) * trust + const.NOISE_PRIOR_SAMPLES) / (
+            trust + const.NOISE_PRIOR_SAMPLES
+        )
         self.independent = floats(usual.clip(0.05))
         own = (const.DOF * self.independent[:, None] + residual) / (const.DOF + count - 1)
         self.score_variance = floats(own / (information * self.sample_weights))
@@ -199,7 +203,9 @@ class Clustering:
 
     def _best_start(self) -> Mixture:
         best = self._fit(every := np.arange(len(self.lrr)), self._start(every, self.ploidy, 0))
-        common = np.flatnonzero((best.shares.max(1) < 1 - const.COMMON_SHARE / 2) | (best.scale > 2))
+        common = np.flatnonzero(
+            (best.shares.max(1) < 1 - const.COMMON_SHARE / 2) | (best.scale > 2)
+        )
         starts = [(1, 0), (3, 0), (1, 1), (2, 1)] if self.ploidy == 2 else [(2, 0)]
         for usual, paralogues in starts if len(common) else ():
             other = self._fit(common, self._start(common, usual, paralogues))
@@ -210,7 +216,9 @@ class Clustering:
 
     def _fit(self, windows: Integers, start: Mixture) -> Mixture:
         kinds = range(len(const.PARALOGUES))
-        steps = floats([locus_steps(self.chip_steps, self.ploidy, k) for k in kinds])[start.paralogues]
+        steps = floats([locus_steps(self.chip_steps, self.ploidy, k) for k in kinds])[
+            start.paralogues
+        ]
         own = floats([deviations(k) for k in kinds])[start.paralogues]
         odds = self.baf_odds[windows]
         # One copy differs from its paralogue as the alleles of a SNP do.
@@ -233,9 +241,13 @@ class Clustering:
         fit, weights = self.mixture, self.sample_weights
         usual = np.take_along_axis(fit.means, fit.shares.argmax(1)[:, None], 1)
         self.steps = fit.means - usual
-        expected, second = np.moveaxis(np.stack([self.steps, self.steps**2], 1) @ fit.memberships, 1, 0)
+        expected, second = np.moveaxis(
+            np.stack([self.steps, self.steps**2], 1) @ fit.memberships, 1, 0
+        )
         self.expected = expected
-        terms = floats(np.stack([np.ones_like(expected), expected, expected**2], 2) * weights[:, None])
+        terms = floats(
+            np.stack([np.ones_like(expected), expected, expected**2], 2) * weights[:, None]
+        )
         total, first, squares = np.moveaxis(self.seen @ terms, 2, 0)
         by_lrr, cross, _ = np.moveaxis(self.lrr @ terms, 2, 0)
         total = total + 1e-6
@@ -248,12 +260,16 @@ class Clustering:
         self.marker_means, self.mean_step = by_lrr / total, first / total
         left = self.squares @ weights - by_lrr**2 / total - cross * unswayed.clip(0) / information
         count, prior = self.seen.sum(2), const.NOISE_PRIOR_SAMPLES
-        self.residual_variance = floats((left.clip(0) + prior * self.variance) / (count + prior - 1))
+        self.residual_variance = floats(
+            (left.clip(0) + prior * self.variance) / (count + prior - 1)
+        )
 
         positive = self.slope.clip(0) * self.inside / (self.slope_variance + const.RESPONSE_SD**2)
         trust = const.STRENGTH_SD**-2
         excess = positive * (self.slope - self.slope_variance / self.slope.clip(0.3))
-        self.strength = ((excess.sum(1) + trust) / (positive.sum(1) + trust)).clip(0.7, 2.5)[:, None]
+        self.strength = ((excess.sum(1) + trust) / (positive.sum(1) + trust)).clip(0.7, 2.5)[
+            :, None
+        ]
         self.slope /= self.strength
         self.slope_variance = self.slope_variance / self.strength**2
         inside = log_t(self.slope - 1, self.slope_variance + const.RESPONSE_SD**2)
@@ -288,7 +304,9 @@ class Clustering:
         """Return for each sample what its plate's other samples show, beside their copies."""
         fit = self.mixture
         fitted = (fit.means[:, None] @ fit.memberships)[:, 0]
-        weights = np.nan_to_num((1 - fit.memberships[:, 0] * (fit.paralogues == 0)[:, None]) / self.score_variance)
+        weights = np.nan_to_num(
+            (1 - fit.memberships[:, 0] * (fit.paralogues == 0)[:, None]) / self.score_variance
+        )
         weights /= fit.scale[:, None]
         weighted = weights * np.nan_to_num(self.score + self.plate_offsets - fitted)
         totals, precisions = weighted @ self.plates, weights @ self.plates

@@ -70,18 +70,24 @@ def fit(
     if max_rounds < 2:
         raise InputError(f"max_rounds must be at least 2, not {max_rounds}.")
     with blocks.using(n_threads=n_threads):
-        fitting = _Fit(measured(data.uncalibrated()), int(np.random.default_rng(rng).integers(2**62)))
+        fitting = _Fit(
+            measured(data.uncalibrated()), int(np.random.default_rng(rng).integers(2**62))
+        )
         fitting.learn()
         fitting.find_loci()
         while len(fitting.model.changes) < max_rounds and not fitting.model.converged:
             fitting.learn()
     model = fitting.model
     if model.changes[-1] > UNSETTLED:
-        message = f"After {max_rounds} rounds {model.changes[-1]:.0%} of the CNV signal still moved."
+        message = (
+            f"After {max_rounds} rounds {model.changes[-1]:.0%} of the CNV signal still moved."
+        )
         warnings.warn(message, ConvergenceWarning, stacklevel=2)
     calibration = replace(model.calibration, loss=model.emissions.levels[1])
     unlearned = 1 / (1 + len(fitting.regression.samples) / const.MIMIC_SAMPLES)
-    return replace(model, calibration=calibration, emissions=replace(model.emissions, unlearned=unlearned))
+    return replace(
+        model, calibration=calibration, emissions=replace(model.emissions, unlearned=unlearned)
+    )
 
 
 class _Fit:
@@ -109,7 +115,9 @@ class _Fit:
         self.model = replace(self.model, calibration=calibration)
 
         chosen = layout.fitted_samples(data, MAX_LOCUS_SAMPLES, seed)
-        chosen = np.setdiff1d(np.union1d(chosen, members), self.regression.samples[~self.regression.distinct])
+        chosen = np.setdiff1d(
+            np.union1d(chosen, members), self.regression.samples[~self.regression.distinct]
+        )
         data, self.terms = applied(data, calibration, samples=chosen)
         self.data = with_sex_terms(data, calibration, chosen)
         passed = qc.judge(self.data).values("passed")[chosen]
@@ -146,7 +154,10 @@ class _Fit:
             tiles = learning.training_tiles(self.samples, groups[0].spans)
             emissions, rates, cells = learning.learn(self.chain, tiles)
             model = replace(model, emissions=emissions, rates=rates)
-            change, self.cnv_cells = abs(cells - self.cnv_cells) / max(cells, self.cnv_cells, 25), cells
+            change, self.cnv_cells = (
+                abs(cells - self.cnv_cells) / max(cells, self.cnv_cells, 25),
+                cells,
+            )
         converged = change < TOLERANCE and bool(model.changes)
         self.model = replace(model, changes=(*model.changes, change), converged=converged)
 
@@ -158,7 +169,9 @@ class _Fit:
         terms = replace(self.terms, calibration=calibration)
         # The chip's share of dim probes still holds those that the scan is to find.
         emissions = replace(model.emissions, dim=const.DIM)
-        chain = replace(model, calibration=calibration, emissions=emissions).bind(terms.attach(self.data))
+        chain = replace(model, calibration=calibration, emissions=emissions).bind(
+            terms.attach(self.data)
+        )
         usual = CohortEmissions.usual(self.data.n_markers)
         emissions = replace(model.emissions, failures=usual.failures, inflation=usual.inflation)
         verdicts = []
@@ -206,7 +219,9 @@ def _candidates(group: Group, short: Windows, long_cnvs: Segments) -> Windows:
     """Return the long CNVs that a group shares, and the `short` windows that are none of those."""
     edges = np.array([(span.start, span.stop) for span in group.spans]).ravel()
     own = np.searchsorted(edges, long_cnvs.first, "right") % 2 == 1
-    long = candidates.shared_spans(long_cnvs.where(own & np.isin(long_cnvs.sample, positions(group.samples))))
+    long = candidates.shared_spans(
+        long_cnvs.where(own & np.isin(long_cnvs.sample, positions(group.samples)))
+    )
     repeated = np.unique(overlapping(short.first, short.stop, long.first, long.stop, 0.4)[0])
     short = short.where(np.delete(np.arange(len(short.first)), repeated))
     return Windows._make(map(np.concatenate, zip(long, short, strict=True)))

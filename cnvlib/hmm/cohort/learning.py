@@ -94,17 +94,23 @@ def learn(chain: CohortChain, tiles: list[Tile]) -> tuple[CohortEmissions, CnvRa
 def _observe(chain: CohortChain, tile: Tile) -> tuple[Cells, NDArray[np.int64]]:
     """Return a tile's cells, and a histogram of its standardised noise."""
     lrr, baf = chain.read(tile)
-    ((_, (row, column, p), *_),) = posterior_cells(chain, tile, chain.emitter_of(tile, lrr, baf), MIN_COUNTED)
+    ((_, (row, column, p), *_),) = posterior_cells(
+        chain, tile, chain.emitter_of(tile, lrr, baf), MIN_COUNTED
+    )
     samples, marker_noise = positions(tile.samples), chain.terms.noise[tile.markers]
     noise = chain.noise[0][samples].astype(np.float32)
     variance = (noise[row] * marker_noise[column]) ** 2
     marker = column + positions(tile.markers)[0]
-    cells = Cells(samples[row], marker, p, lrr[row, column].clip(*LRR_RANGE), baf[row, column], variance)
+    cells = Cells(
+        samples[row], marker, p, lrr[row, column].clip(*LRR_RANGE), baf[row, column], variance
+    )
 
     rows = slice(None, None, max(lrr.size // RESIDUALS_A_TILE, 1))
     z = lrr[rows] / marker_noise / noise[rows, None]
     # A cell that lies against its neighbours is in no CNV, so that these show the noise alone.
-    alone = (z[:, 1:-1] * (z[:, :-2] + z[:, 2:]) < 0) & ~chain.emissions.failures[:, tile.markers].any(0)[1:-1]
+    alone = (z[:, 1:-1] * (z[:, :-2] + z[:, 2:]) < 0) & ~chain.emissions.failures[
+        :, tile.markers
+    ].any(0)[1:-1]
     edges = RESIDUAL_EDGES
     return cells, np.histogram(z[:, 1:-1][alone], len(edges) - 1, (edges[0], edges[-1]))[0]
 
@@ -127,7 +133,9 @@ def learn_levels(
         strength = {3: np.sqrt(levels[1] / const.LEVELS[1]), 4: levels[3] / const.LEVELS[3]}
         weight, usual = weights[:, state], const.LEVELS[state] * strength.get(state, 1)
         bound = 3 * np.sqrt(cells.variance + before.spreads[state] ** 2)
-        lrr = before.levels[state] + np.nan_to_num(cells.lrr - before.levels[state]).clip(-bound, bound)
+        lrr = before.levels[state] + np.nan_to_num(cells.lrr - before.levels[state]).clip(
+            -bound, bound
+        )
         count = weight.sum() + prior
         level = (weight @ lrr + prior * usual) / count
         limits = const.LOSS_STRENGTHS if state < _DIPLOID else const.GAIN_STRENGTHS
@@ -169,13 +177,17 @@ def _rates(cells: Cells, rare: Mask, n_cells: int) -> CnvRates:
     rise = (by_direction - np.roll(by_direction, 1, axis=0) * follows).clip(0)
     # What many start at one marker is no rare CNV, whether or not it was found to be a locus.
     crowded = np.maximum(np.bincount(cells.marker, rise.sum(1)) / const.MAX_MARKER_STARTS, 1)
-    starts = (by_state * (rise / by_direction.clip(1e-9)).repeat(2, axis=1)).T @ (1 / crowded[cells.marker])
+    starts = (by_state * (rise / by_direction.clip(1e-9)).repeat(2, axis=1)).T @ (
+        1 / crowded[cells.marker]
+    )
     usual = np.array(const.ENTRY)
     # The prior has a long upper tail: it is worth as many CNVs at any higher rate.
     prior_cells = const.ENTRY_PRIOR_EVENTS / max(usual.sum(), starts.sum() / max(n_cells, 1))
     entry = (starts + usual * prior_cells) / (n_cells + prior_cells)
     run = (~cells.follows).cumsum()
-    lengths = [np.bincount(run, own).clip(max=const.MAX_COUNTED_LENGTH).sum() for own in by_direction.T]
+    lengths = [
+        np.bincount(run, own).clip(max=const.MAX_COUNTED_LENGTH).sum() for own in by_direction.T
+    ]
     prior = const.EXIT_PRIOR_EVENTS
     leaving = (rise.sum(0) + prior) / (np.maximum(lengths, rise.sum(0)) + prior / const.EXIT)
     return CnvRates(tuple(entry.tolist()), tuple(leaving.tolist()))

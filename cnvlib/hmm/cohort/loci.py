@@ -71,7 +71,9 @@ class Findings(NamedTuple):
     @classmethod
     def joined(cls, parts: list["Findings"]) -> "Findings":
         starts = np.cumsum([0, *(len(part.long) for part in parts[:-1])])
-        shifts = [p.shifts._replace(first=p.shifts.first + k) for p, k in zip(parts, starts, strict=True)]
+        shifts = [
+            p.shifts._replace(first=p.shifts.first + k) for p, k in zip(parts, starts, strict=True)
+        ]
         columns = (np.concatenate(column) for column in zip(*(p[1:-1] for p in parts), strict=True))
         return cls(Loci.joined(*(part.loci for part in parts)), *columns, Segments.joined(*shifts))
 
@@ -113,7 +115,9 @@ def examine(
         (windows.where(part), width)
         for k, width in enumerate(WIDTHS)
         if len(own := np.flatnonzero(kind == k))
-        for part in np.array_split(own, min(len(own), -(-len(own) * width * length(group.samples) // BATCH_CELLS)))
+        for part in np.array_split(
+            own, min(len(own), -(-len(own) * width * length(group.samples) // BATCH_CELLS))
+        )
     ]
     return Findings.joined(list(blocks.run(_examine_batch, cohort, batches, label="Loci")))
 
@@ -130,7 +134,9 @@ def _level_variances(levels: Floats, n_samples: int) -> tuple[float, float]:
     means = levels[: len(levels) // run * run].reshape(-1, run).mean(1)
     shared = (robust.MEDIAN_TO_SD * robust.median(np.abs(means))) ** 2 - own / run
     unseen = 2 / (n_samples + 2)
-    return own + unseen * const.MARKER_SD**2, max(shared, 0) + unseen * const.DEVIATIONS[1] ** 2 + 1e-4
+    return own + unseen * const.MARKER_SD**2, max(shared, 0) + unseen * const.DEVIATIONS[
+        1
+    ] ** 2 + 1e-4
 
 
 def _frames(windows: Windows, width: int, island: Integers) -> tuple[Integers, Mask, Mask]:
@@ -146,7 +152,9 @@ def _frames(windows: Windows, width: int, island: Integers) -> tuple[Integers, M
     inside = (windows.first[:, None] <= marker) & (marker < windows.stop[:, None])
     valid = (marker >= 0) & (marker < len(island)) & (column < size)
     marker = marker.clip(0, len(island) - 1)
-    valid &= (island[windows.first, None] <= island[marker]) & (island[marker] <= island[windows.stop - 1, None])
+    valid &= (island[windows.first, None] <= island[marker]) & (
+        island[marker] <= island[windows.stop - 1, None]
+    )
     return np.where(valid, marker, windows.first[:, None]), valid, inside
 
 
@@ -176,7 +184,11 @@ def _read(cohort: _Cohort, windows: Windows, width: int) -> tuple[Clustering, In
         chain.gain_bands,
     )
     # A CNV that is plain in each sample has shown its ends, to within a few markers.
-    settled = windows.long[:, None] & (windows.first[:, None] + FLANK <= marker) & (marker < windows.stop[:, None] - FLANK)
+    settled = (
+        windows.long[:, None]
+        & (windows.first[:, None] + FLANK <= marker)
+        & (marker < windows.stop[:, None] - FLANK)
+    )
     batch = cohort.calibrator.batch[group.samples]
     return Clustering(
         lrr, floats(~absent), columns, valid, inside, settled, terms.noise[marker] ** 2,
@@ -213,7 +225,9 @@ def _examine_batch(cohort: _Cohort, batch: tuple[Windows, int]) -> Findings:
     without = evidence - np.minimum(clearest, evidence.clip(0) * np.minimum(1.5 / carriers, 1))
     # Nor is it a locus if as many would have some CNV here by chance.
     chance = counts.sum(1) * sum(chain.rates.entry) * const.CHANCE_MARKERS + 1e-9
-    without = np.minimum(without, xlogy(carriers, carriers / chance).clip(0) - (carriers - chance).clip(0))
+    without = np.minimum(
+        without, xlogy(carriers, carriers / chance).clip(0) - (carriers - chance).clip(0)
+    )
     standard = np.nan_to_num(fit.score / np.sqrt(fit.score_variance))
     return Findings(
         loci,
@@ -276,7 +290,11 @@ def _one_fragment(chain: CohortChain, fit: Clustering, marker: Integers, alike: 
     alone = np.where(fit.inside, (together * evidence[:, None]).sum(2), -np.inf).max(1)
     confined = ((together | ~fit.inside[:, None]).all(2) & fit.inside).any(1)
     single = ((apart == 0) | ~fit.inside[:, None]).all(2, keepdims=True)[..., 0].any(1)
-    return np.select([single, confined, alike], [np.inf, -np.log(const.CONFINED), -np.inf], (alone - evidence.sum(1)).clip(max=-np.log(const.UNRESPONSIVE)))
+    return np.select(
+        [single, confined, alike],
+        [np.inf, -np.log(const.CONFINED), -np.inf],
+        (alone - evidence.sum(1)).clip(max=-np.log(const.UNRESPONSIVE)),
+    )
 
 
 def _prior(counts: Floats, ploidy: int) -> Floats:
@@ -288,7 +306,9 @@ def _prior(counts: Floats, ploidy: int) -> Floats:
     for side in (slice(0, ploidy), slice(ploidy + 1, None)):
         carriers = counts[:, side].sum(1, keepdims=True)
         prior[:, side] = counts[:, side] * (1 - 1 / carriers.clip(1)) / total
-    if ploidy == 2:  # two carriers of an allele may have a child with two, and that child's parents one
+    if (
+        ploidy == 2
+    ):  # two carriers of an allele may have a child with two, and that child's parents one
         prior[:, ::4] = np.maximum(prior[:, ::4], prior[:, 1::2] ** 2 / 4 * (1 - prior[:, 1::2]))
         prior[:, 1::2] = np.maximum(prior[:, 1::2], prior[:, ::4] * const.STRAYS)
     return prior
@@ -321,14 +341,18 @@ def _state_tables(
 
     counts = memberships.sum(2)[:, None]
     sample_variance = counts / precision
-    within = (fit.squares @ weights / precision - means**2 - fit.variance[..., None] * sample_variance).clip(0)
+    within = (
+        fit.squares @ weights / precision - means**2 - fit.variance[..., None] * sample_variance
+    ).clip(0)
     usual = np.tile(emissions.variances(ploidy), (len(steps), 1))
     usual[~plain, 0] = usual[~plain, ploidy - 1 or 2]
     usual = usual * np.minimum(reading.strength[:, None], 1) ** 2
     known = 1 - fit.slope_variance / (fit.slope_variance + const.RESPONSE_SD**2)
     spread = usual[:, None] * (1 - 0.7 * known[..., None])
     others = (counts - 1).clip(0)
-    variances = (others * within + const.NOISE_PRIOR_SAMPLES * spread) / (others + const.NOISE_PRIOR_SAMPLES)
+    variances = (others * within + const.NOISE_PRIOR_SAMPLES * spread) / (
+        others + const.NOISE_PRIOR_SAMPLES
+    )
     variances[..., ploidy] = 1 / (trust.sum(2) + prior) * (counts[..., ploidy] < counts.sum(2) / 2)
     # Without a copy LRR scatters far below where it was clipped.
     empty = plain[:, None] & (own[..., 0] < const.EMPTY_CLUSTER)

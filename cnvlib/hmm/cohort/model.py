@@ -9,7 +9,6 @@ from numpy.typing import NDArray
 
 from cnvlib import blocks, calibrate, calls
 from cnvlib._core.data import ArrayData
-from cnvlib._core.fitted import FilePath
 from cnvlib._core.ranges import expand
 from cnvlib._core.references import positions_in
 from cnvlib._core.robust import MEDIAN_TO_SD, row_medians
@@ -18,6 +17,7 @@ from cnvlib.calibrate import Calibration, layout
 from cnvlib.calibrate import constants as const
 from cnvlib.hmm.cohort.chain import CohortChain, fragment_length_of
 from cnvlib.hmm.cohort.parameters import COPIES, OFFSETS, CnvRates, CohortEmissions, Loci
+from cnvlib.hmm.cohort.sharing import with_haplotype_priors
 from cnvlib.hmm.model import Model
 from cnvlib.qc.verdict import measured
 
@@ -49,7 +49,9 @@ class CohortModel(Model):
     """
 
     copies: ClassVar[tuple[int, ...]] = COPIES
-    description: ClassVar[str] = "a hidden Markov model whose states and loci are learned from a cohort"
+    description: ClassVar[str] = (
+        "a hidden Markov model whose states and loci are learned from a cohort"
+    )
     min_markers: ClassVar[int] = 2
     calls_from_posterior: ClassVar[bool] = True
 
@@ -129,9 +131,14 @@ class CohortModel(Model):
             - `probability`: that it is a recurrent CNV, and not noise, a probe variant or a plate.
             - `numbering`: if so, the probability that its copy numbers are not all off.
             - `duplicated`: whether its probes seem to see a similar sequence too.
+            - `haplotype_r2`: the share of the variance in who carries it that shared haplotypes
+              predict; missing where they were not used.
         """
         loci = self.on(data).loci
-        loci, names = loci.where(np.lexsort((loci.ploidy, loci.stop, loci.first))), data.values("marker")
+        loci, names = (
+            loci.where(np.lexsort((loci.ploidy, loci.stop, loci.first))),
+            data.values("marker"),
+        )
         n_samples = loci.counts.sum(1, dtype=float)
         shares = loci.counts / n_samples[:, None]
         change = np.sign(np.array(COPIES) - loci.ploidy[:, None])
@@ -149,6 +156,9 @@ class CohortModel(Model):
             probability=loci.probability.clip(0, 1).astype(float),
             numbering=loci.numbering[:, OFFSETS.index(0)] / loci.numbering.sum(1, dtype=float),
             duplicated=loci.duplicated,
+            haplotype_r2=np.where(
+                loci.ploidy == 2, data.values("haplotype_r2", default=np.nan)[loci.first], np.nan
+            ),
         )
         table.attrs["build"] = data.build
         return table
@@ -159,13 +169,18 @@ class CohortModel(Model):
             calibration = self.calibration.on(data)
             return with_sex_terms(data, calibration, np.arange(data.n_samples)).with_model(self)
 
+    def share_evidence(self, data: ArrayData) -> ArrayData:
+        return with_haplotype_priors(data, self.bind(data))
+
     def bind(self, data: ArrayData) -> CohortChain:
         model = self.on(data)
         learned = model.calibration.terms, model.emissions, model.rates, model.loci
         return CohortChain(data, *learned, model.max_gap, model.fragment_length)
 
 
-def with_sex_terms(data: ArrayData, calibration: Calibration, samples: NDArray[np.intp]) -> ArrayData:
+def with_sex_terms(
+    data: ArrayData, calibration: Calibration, samples: NDArray[np.intp]
+) -> ArrayData:
     """Return data with the offset of `samples` from their normal state, and their noise, on X and Y."""
     terms, noise, kinds = {}, data.values("noise"), layout.kind_by_marker(data)
     for kind, prefix in ((layout.SHARED, "x"), (layout.LIMITED, "y")):

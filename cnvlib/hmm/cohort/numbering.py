@@ -111,7 +111,10 @@ def _readings(n_clusters: int, ploidy: int) -> _Readings:
     assignments = np.array(list(combinations_with_replacement(COPIES, n_clusters)))
     merged = (assignments[:, :, None] == assignments[:, None]).sum(2) > 1
     normal, apart = (assignments == ploidy).all(1), ~merged.any(1)
-    kinds = [np.flatnonzero(apart | ~normal), *[np.flatnonzero(apart)] * (len(const.PARALOGUES) - 1)]
+    kinds = [
+        np.flatnonzero(apart | ~normal),
+        *[np.flatnonzero(apart)] * (len(const.PARALOGUES) - 1),
+    ]
     assignment = np.r_[*kinds, np.flatnonzero(normal)]
     paralogues = np.r_[np.repeat(range(len(kinds)), list(map(len, kinds))), 0]
     merged = merged[assignment]
@@ -119,7 +122,9 @@ def _readings(n_clusters: int, ploidy: int) -> _Readings:
     return _Readings(assignments, assignment, paralogues, merged)
 
 
-def _read_alike(clusters: Clusters, chip_steps: Floats, ploidy: int, heterozygosities: Doubles) -> Reading:
+def _read_alike(
+    clusters: Clusters, chip_steps: Floats, ploidy: int, heterozygosities: Doubles
+) -> Reading:
     """Read windows that have equally many clusters."""
     counts, rows = _tempered(clusters.counts), np.arange(len(clusters.counts))
     readings = _readings(counts.shape[1], ploidy)
@@ -129,7 +134,9 @@ def _read_alike(clusters: Clusters, chip_steps: Floats, ploidy: int, heterozygos
     by_copies, has_normal = by_copies[:, readings.assignment], (copies == ploidy).any(1)
 
     kinds = range(len(const.PARALOGUES))
-    steps = np.array([locus_steps(chip_steps, ploidy, k) for k in kinds])[paralogues[:, None], copies]
+    steps = np.array([locus_steps(chip_steps, ploidy, k) for k in kinds])[
+        paralogues[:, None], copies
+    ]
     own = np.array([deviations(k) for k in kinds])[paralogues[:, None], copies]
     own = np.maximum(own, const.ARTEFACT_SD * readings.merged)
     score, level, level_variance, strength = _log_steps(clusters, steps, own)
@@ -237,14 +244,18 @@ def _largest(clusters: Clusters) -> Doubles:
     return np.take_along_axis(clusters.means, clusters.counts.argmax(1)[:, None], 1)
 
 
-def _log_steps(clusters: Clusters, steps: Floats, own: Floats) -> tuple[Doubles, Doubles, Doubles, Doubles]:
+def _log_steps(
+    clusters: Clusters, steps: Floats, own: Floats
+) -> tuple[Doubles, Doubles, Doubles, Doubles]:
     """Return the log chance of the differences between clusters, as [window, reading].
 
     Each mean is a level, plus a strength times its step, plus a deviation of its `own`. The level's
     estimate and variance, and the strength, are returned too.
     """
     # A cluster of a few samples may be of other CNVs that overlap the window.
-    strays = (const.STRENGTH_SD * (clusters.means - _largest(clusters))) ** 2 / clusters.counts.clip(1)
+    strays = (
+        const.STRENGTH_SD * (clusters.means - _largest(clusters))
+    ) ** 2 / clusters.counts.clip(1)
     weights = 1 / ((clusters.variances + strays)[:, None] + own**2)
     off = clusters.means[:, None] - steps
     # LRR without a copy is where it was clipped, however strongly the markers respond.
@@ -288,17 +299,24 @@ def _log_baf(clusters: Clusters, readings: _Readings, heterozygosities: Doubles)
     assignments, normal = readings.assignments, readings.assignment[-1:]
     by_grid = clusters.baf[:, :, np.arange(assignments.shape[1]), assignments].sum(3, dtype=float)
     by_marker = log_sum(by_grid + np.log(heterozygosities)[:, None], 1)
-    best, starts = by_marker.max(1, keepdims=True), np.flatnonzero(np.diff(clusters.window, prepend=-1))
+    best, starts = (
+        by_marker.max(1, keepdims=True),
+        np.flatnonzero(np.diff(clusters.window, prepend=-1)),
+    )
 
     def summed(logs: Doubles, aberrant: float = const.ABERRANT_BAF[0]) -> Doubles:
         bounded = np.logaddexp(logs - best + np.log1p(-aberrant), np.log(aberrant))
         return np.add.reduceat(bounded, starts)
 
-    plain = np.logaddexp(summed(by_marker), summed(by_grid[:, 0]) + np.log(const.SHARED_HOMOZYGOSITY))
+    plain = np.logaddexp(
+        summed(by_marker), summed(by_grid[:, 0]) + np.log(const.SHARED_HOMOZYGOSITY)
+    )
     share, variant = const.PARALOGUE_MONOMORPHIC, const.PARALOGUE_VARIANT
     as_snp = np.logaddexp(by_marker[:, normal] + np.log1p(-variant), best + np.log(variant))
     no_snp = np.logaddexp(np.log1p(-share), by_grid[:, 0, normal] - as_snp + np.log(share))
-    against, towards = (np.add.reduceat(side(no_snp, 0), starts) for side in (np.minimum, np.maximum))
+    against, towards = (
+        np.add.reduceat(side(no_snp, 0), starts) for side in (np.minimum, np.maximum)
+    )
     duplicated = summed(as_snp) + against + np.minimum(towards, np.log(const.MAX_MONOMORPHIC_ODDS))
     score = np.where(readings.paralogues, duplicated, plain[:, readings.assignment])
     score[:, -1:] = summed(by_marker[:, normal], const.ABERRANT_BAF[1])

@@ -187,7 +187,9 @@ class Loci(Savable):
         line = locus * len(found) + marker
         wanted, owner = expand(first[kept], stop[kept])
         order = np.argsort(line)
-        before = np.searchsorted(line[order], np.flatnonzero(kept)[owner] * len(found) + wanted, "right")
+        before = np.searchsorted(
+            line[order], np.flatnonzero(kept)[owner] * len(found) + wanted, "right"
+        )
         cells = cell[order[before - 1]]
         return replace(
             self.where(kept),

@@ -38,7 +38,9 @@ class Priors(NamedTuple):
         for _ in range(4):
             detection, (cnv, fragment, _) = rates.detection(found.evidence), rates.causes(found)
             failed = np.bincount(found.bright, detection * fragment, 2) + singles
-            noisy = (1 - detection * (cnv + fragment)) @ (found.inflation[:, 1] > chance_inflation(group))
+            noisy = (1 - detection * (cnv + fragment)) @ (
+                found.inflation[:, 1] > chance_inflation(group)
+            )
             counts = np.r_[detection @ cnv, failed, noisy]
             rates = cls(*((counts + usual * weight) / (n_markers + weight)).clip(max=0.5))
         return rates
@@ -55,9 +57,13 @@ class Priors(NamedTuple):
         size = (found.loci.stop - found.loci.first - 2).clip(0, len(const.NOISE_BY_SIZE) - 1)
         noise = self.noise / self.loci * np.take(const.NOISE_BY_SIZE, size)
         shared = clear + noise * vague + plates * found.by_plate**2
-        fragment = found.one_fragment + np.log(np.where(found.bright, max(self.bright, self.dim / 3), self.dim) / self.loci)
+        fragment = found.one_fragment + np.log(
+            np.where(found.bright, max(self.bright, self.dim / 3), self.dim) / self.loci
+        )
         odds = np.stack([0 * shared, fragment, found.artefact + np.log(shared)])
-        return softmax(odds.clip(-_SURE, _SURE) + np.outer([0, 1, 0], np.isposinf(fragment)) * _SURE, 0)
+        return softmax(
+            odds.clip(-_SURE, _SURE) + np.outer([0, 1, 0], np.isposinf(fragment)) * _SURE, 0
+        )
 
 
 def chance_inflation(group: Group) -> float:
@@ -85,7 +91,10 @@ class Verdicts:
 
     @classmethod
     def of(cls, found: Findings, group: Group, priors: Priors) -> Self:
-        detection, (cnv, fragment, artefact) = priors.detection(found.evidence), priors.causes(found)
+        detection, (cnv, fragment, artefact) = (
+            priors.detection(found.evidence),
+            priors.causes(found),
+        )
         loci = replace(
             found.loci,
             detection=floats(detection),
@@ -126,24 +135,36 @@ class Verdicts:
         short = loci.stop - loci.first <= const.LONG_CNV
         within, robust, overall = self.found.inflation.T
         # Only so much of what a long window shares is shared by the markers of a call in doubt.
-        within = 1 + (np.minimum(within, robust) - 1) * np.minimum(const.LONG_CNV / (loci.stop - loci.first), 1)
+        within = 1 + (np.minimum(within, robust) - 1) * np.minimum(
+            const.LONG_CNV / (loci.stop - loci.first), 1
+        )
         noise = short & ~self.held & ~self.fragment & ~self.plates
         inflation = np.select([self.artefact, noise | self.is_locus], [overall, within], 1)
         emissions.inflation[marker] = 1
         np.maximum.at(emissions.inflation, marker, inflation[window] / chance_inflation(self.group))
         unusual = 1 - loci.counts.max(1) / loci.counts.sum(1).clip(1)
         direction = self.found.bright.astype(np.intp)
-        np.maximum.at(emissions.failures, (direction[window], marker), (unusual * self.fragment)[window])
+        np.maximum.at(
+            emissions.failures, (direction[window], marker), (unusual * self.fragment)[window]
+        )
         emissions.failures[:, marker[self.is_locus[window]]] = 0
 
 
 def overlapping(
-    first: Integers, stop: Integers, other_first: Integers, other_stop: Integers, share: float, *, mutual: bool = True
+    first: Integers,
+    stop: Integers,
+    other_first: Integers,
+    other_stop: Integers,
+    share: float,
+    *,
+    mutual: bool = True,
 ) -> tuple[Integers, Integers]:
     """Return the pairs of ranges, one of each set, that overlap by `share` of both, or of the first."""
     order = np.argsort(first, kind="stable")
     longest = ((other_stop - other_first) / share).astype(np.intp)
-    at, other = expand(*(np.searchsorted(first[order], end) for end in (other_first - longest, other_stop)))
+    at, other = expand(
+        *(np.searchsorted(first[order], end) for end in (other_first - longest, other_stop))
+    )
     one = order[at]
     common = np.minimum(stop[one], other_stop[other]) - np.maximum(first[one], other_first[other])
     sizes = np.maximum((stop - first)[one], (other_stop - other_first)[other] * mutual)
@@ -152,7 +173,10 @@ def overlapping(
 
 def _distinct(found: Findings) -> Mask:
     """Return which windows are not a better one over again: inside it, and with its carriers."""
-    loci, shifts = found.loci, found.shifts.where(~(np.abs(found.shifts.amount) < const.MIN_BAF_SHIFT))
+    loci, shifts = (
+        found.loci,
+        found.shifts.where(~(np.abs(found.shifts.amount) < const.MIN_BAF_SHIFT)),
+    )
     shape = len(loci), shifts.sample.max(initial=0) + 1
     carriers = csr_array((np.ones(len(shifts.first)), (shifts.first, shifts.sample)), shape)
     rank = np.argsort(np.lexsort((loci.stop - loci.first, found.full_evidence)))
