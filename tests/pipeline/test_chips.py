@@ -230,3 +230,10 @@ def test_a_pool_is_each_chips_own(joined):
     reference = analyze(joined, method="cnvhac", pool=controls[::-1]).reference
     sizes = [reference[chip].preprocessing[0].n_samples for chip in ("gsa", "omni")]
     assert sizes == [controls[:30].sum(), controls[30:].sum()]
+
+
+def test_the_loci_are_each_chips_own(study, apart):
+    for chip, alone in apart.items():
+        own = study.loci[study.loci["chip"] == chip].drop(columns="chip").reset_index(drop=True)
+        assert len(own)
+        pd.testing.assert_frame_equal(own, alone.loci)

@@ -64,8 +64,18 @@ def test_lazy_tiles_equal_dense_values(study, samples, markers):
 
 def test_a_saved_reference_repeats_the_study(made, study, tmp_path):
     study.reference.save(tmp_path / "reference.npz")
-    options = {"method": study.method, "reference": tmp_path / "reference.npz"}
-    assert_same(analyze(made.data, phenotype="case", **options), study)
+    again, unsaved = (
+        analyze(made.data, phenotype="case", method=study.method, reference=reference)
+        for reference in (tmp_path / "reference.npz", study.reference)
+    )
+    assert_same(again, unsaved)
+    if study.method == "cohort":
+        # Its reference has forgotten the fitted samples and their plates, so an end may move.
+        columns = ["sample", "chrom", "copy_number"]
+        pd.testing.assert_frame_equal(again.calls[columns], study.calls[columns])
+        assert evaluate.matched(study.calls, again.calls).all()
+    else:
+        assert_same(again, study)
 
 
 def test_a_later_sample_does_not_depend_on_its_company(made, study):
