@@ -181,8 +181,8 @@ def ploidy_at(
     data: ArrayData, sample: NDArray[np.integer], marker: NDArray[np.integer]
 ) -> NDArray[np.int8]:
     """Return the expected copies of each sample at its marker."""
-    starts = [span.start for span, _ in data.stretches]
-    table = np.stack([ploidy for _, ploidy in data.stretches])
+    starts = [span.start for span, _ in data.ploidy_ranges]
+    table = np.stack([ploidy for _, ploidy in data.ploidy_ranges])
     return table[np.searchsorted(starts, marker, "right") - 1, sample]
 
 

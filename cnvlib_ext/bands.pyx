@@ -122,7 +122,7 @@ def remove_slopes(
 def recentre(const float[:, :] baf, const float[:, :] centres, float[:, ::1] out):
     """Set `out` to BAF, stretched so that each marker's three centres lie at 0, 1/2 and 1."""
     cdef Py_ssize_t m = baf.shape[1], block, column, left, i
-    cdef vec x, middle, reach
+    cdef vec x, middle, span
     cdef mask genotyped
     check_rows(baf)
     check_rows(centres)
@@ -135,11 +135,11 @@ def recentre(const float[:, :] baf, const float[:, :] centres, float[:, ::1] out
                 left = m - column
                 x, middle = load(&baf[i, column], left), load(&centres[1, column], left)
                 genotyped = both(less(x, splat(1.5)), present(middle))
-                reach = choose(
+                span = choose(
                     less(x, middle), middle - load(&centres[0, column], left),
                     load(&centres[2, column], left) - middle
                 )
-                x = splat(0.5) + splat(0.5) * (x - middle) / vmax(reach, splat(0.1))
+                x = splat(0.5) + splat(0.5) * (x - middle) / vmax(span, splat(0.1))
                 store(
                     &out[i, column],
                     choose(genotyped, vclip(x, splat(0), splat(1)), load(&baf[i, column], 0)), left

@@ -28,7 +28,7 @@ def forward(
     log_likelihood: NDArray[np.float64],
 ) -> None: ...
 def forward_backward(cells: Floats, transitions: Floats, scratch: Floats) -> None: ...
-def excursions(
+def changed_cells(
     posterior: Floats,
     normal: int,
     least: float,

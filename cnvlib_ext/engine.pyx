@@ -355,7 +355,7 @@ def forward_backward(
         restore_subnormals(before)
 
 
-def excursions(
+def changed_cells(
     const float[:, :, :, ::1] posterior, int normal, float least, Py_ssize_t[::1] cursor,
     int[::1] marker=None, float[:, ::1] probabilities=None,
 ):

@@ -99,7 +99,7 @@ def _flanks(data: "ArrayData", chip: str) -> Flanks:
     others = [assayed(data, other) for other in data.attributes["chips"] if other != chip]
     left, right = np.full((2, data.n_markers), ABSENT)
     weight = np.zeros(data.n_markers, np.float32)
-    for span, _ in data.stretches:
+    for span, _ in data.ploidy_ranges:
         here, own_pos = pos[span], pos[span][own[span]]
         if not len(own_pos):
             continue

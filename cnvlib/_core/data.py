@@ -31,7 +31,7 @@ _PLACING = ("chrom", "pos", "pseudoautosomal")
 _CACHED_FROM = {
     "chromosomes": {"chrom"},
     "autosomal": {"chrom"},
-    "stretches": {"chrom", "pseudoautosomal", "sex", "species"},
+    "ploidy_ranges": {"chrom", "pseudoautosomal", "sex", "species"},
 }
 
 
@@ -231,7 +231,7 @@ class ArrayData(display.Described):
         return mask
 
     @cached_property
-    def stretches(self) -> list[tuple[slice, NDArray[np.int8]]]:
+    def ploidy_ranges(self) -> list[tuple[slice, NDArray[np.int8]]]:
         """Ranges of markers, in order, each with every sample's expected copies there.
 
         A range is a chromosome, or the part of X inside or outside a pseudoautosomal region.

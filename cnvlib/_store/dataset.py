@@ -87,14 +87,14 @@ def filling(
     folder: Folder,
     skeleton: ArrayData,
     names: Iterable[str],
-    earlier: Mapping[str, StoredArray] | None = None,
+    like: Mapping[str, StoredArray] | None = None,
 ) -> Iterator[dict[str, StoredArray]]:
-    """Yield the arrays of a store in an empty `folder`, laid out like `earlier` ones if given."""
+    """Yield the arrays of a store in an empty `folder`, laid out as those in `like`, if given."""
     templates = {name: _template(skeleton, name) for name in names}
     ds = skeleton.ds.drop_vars(tiled_names(skeleton)).assign(templates)
     keys = group.array_names(ds.variables)
     arrays = {
-        name: _new_array(folder / keys[name], template, (earlier or {}).get(name))
+        name: _new_array(folder / keys[name], template, (like or {}).get(name))
         for name, template in templates.items()
     }
     yield arrays
@@ -119,9 +119,9 @@ def _template(skeleton: ArrayData, name: str) -> xr.Variable:
     return xr.Variable(dims, np.broadcast_to(np.float32(np.nan), shape))
 
 
-def _new_array(folder: Folder, template: xr.Variable, earlier: StoredArray | None) -> StoredArray:
-    if earlier is not None:
-        return replace(earlier, folder=folder, shape=template.shape)
+def _new_array(folder: Folder, template: xr.Variable, like: StoredArray | None) -> StoredArray:
+    if like is not None:
+        return replace(like, folder=folder, shape=template.shape)
     dtype, layout = template.dtype.newbyteorder("<"), choose_layout(template.shape[1])
     identity = secrets.token_hex(16)
     return StoredArray(folder, identity, template.shape, dtype, *layout, group.unused_value(dtype))

@@ -139,7 +139,7 @@ def _clump(
     for lead, row in zip(leads.tolist(), strong.to_dict("records"), strict=True):
         if taken[lead]:
             continue
-        span, ploidy = range_at(data.stretches, slice(lead, lead + 1))
+        span, ploidy = range_at(data.ploidy_ranges, slice(lead, lead + 1))
         values = column.read(slice(lead, lead + 1), ploidy)[:, 0]
         first, last = (
             _last_alike(column, ploidy, values, range(lead, end, step), min_r2)

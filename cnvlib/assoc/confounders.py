@@ -97,6 +97,6 @@ def _condition(data: ArrayData, name: str) -> pd.Series:
             raise InputError(f"{name!r} is no SNP. For a CNV there, write 'loss({name})'.")
         return pd.Series(snps.alleles_at(data, span)[:, 0], samples)
     parts = terms.resolve(data, ["any" if cnv[1] == terms.JOINT else cnv[1]])
-    (term,), (_, ploidy) = parts.values(), range_at(data.stretches, span)
+    (term,), (_, ploidy) = parts.values(), range_at(data.ploidy_ranges, span)
     values = term.read(terms.source_of(data, parts), Tile(slice(0, len(ploidy)), span), ploidy)
     return pd.DataFrame(values, samples).mean(axis=1) - term.offsets(ploidy)

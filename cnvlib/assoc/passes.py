@@ -177,7 +177,7 @@ def by_ploidy(data: ArrayData) -> tuple[list[Ploidy], list[tuple[slice, int]]]:
     distinct: dict[bytes, int] = {}
     ploidies: list[Ploidy] = []
     ranges: list[tuple[slice, int]] = []
-    for span, ploidy in data.stretches:
+    for span, ploidy in data.ploidy_ranges:
         if (kind := distinct.setdefault(ploidy.tobytes(), len(distinct))) == len(ploidies):
             ploidies.append(ploidy)
         start = ranges.pop()[0].start if ranges and ranges[-1][1] == kind else span.start

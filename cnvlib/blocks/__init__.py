@@ -11,7 +11,7 @@ from cnvlib.blocks.runner import (
     split,
 )
 from cnvlib.blocks.settings import thread_count, using
-from cnvlib.blocks.storing import new_sink, stacked
+from cnvlib.blocks.storing import new_sink, regrouped
 
 __all__ = [
     "SAMPLE_BLOCK",
@@ -22,9 +22,9 @@ __all__ = [
     "by_samples",
     "new_sink",
     "one_blas_thread",
+    "regrouped",
     "run",
     "split",
-    "stacked",
     "thread_count",
     "using",
 ]

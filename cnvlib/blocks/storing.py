@@ -65,7 +65,7 @@ def new_sink() -> Sink:
     return Sink(TemporaryFolder.new(), min(_MAX_HELD_BYTES, settings.budget // 16))
 
 
-def stacked(
+def regrouped(
     tiles: Sequence[Tile], kept: Sequence[Block], *, n_threads: int | None = None
 ) -> tuple[tuple[Tile, ...], tuple[Block, ...]]:
     """Return the same matrices, with at most `MAX_BLOCKS` for any range of markers.

@@ -50,7 +50,7 @@ class Anchors:
 
     @classmethod
     def of(cls, data: ArrayData, markers: NDArray[np.intp]) -> "Anchors":
-        projecting = bool(data.autosomal[markers].sum() >= metrics.LEAST_GENOME)
+        projecting = bool(data.autosomal[markers].sum() >= metrics.MIN_AUTOSOMAL_MARKERS)
         bins = metrics.wave_bins(data.values("chrom")[markers], data.values("pos")[markers])
         return cls(markers, projecting, bins if projecting else bins[:0])
 

@@ -27,7 +27,7 @@ from cnvlib.calibrate.model import (
 )
 from cnvlib.calibrate.regression import Ridge, subtract
 from cnvlib.calibrate.shift import Shift
-from cnvlib.qc.metrics import LEAST_GENOME
+from cnvlib.qc.metrics import MIN_AUTOSOMAL_MARKERS
 from cnvlib.qc.verdict import MAX_NOISE, measured
 from cnvlib.schema import LRR_RANGE
 
@@ -83,7 +83,7 @@ def fit(
 
 def sample_limit(data: ArrayData) -> int:
     """Return the most samples that a calibration is fitted on by default."""
-    few_markers = data.autosomal.sum() < LEAST_GENOME
+    few_markers = data.autosomal.sum() < MIN_AUTOSOMAL_MARKERS
     return max(MAX_SAMPLES, FITTED_CELLS // data.n_markers if few_markers else 0)
 
 

@@ -207,7 +207,7 @@ def _quartiles(
     sexed = rows[pd.notna(data.values("sex", default=None)[rows])]
     quartiles = np.full((3, 2, data.n_markers), np.nan, np.float32)
     counts = np.zeros((2, data.n_markers), np.float32)
-    for span, ploidy in data.stretches:
+    for span, ploidy in data.ploidy_ranges:
         chrom, usable = data.values("chrom")[span.start], rows
         if chrom in (kind.shared, kind.limited):
             if "sex" not in data:

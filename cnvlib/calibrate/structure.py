@@ -7,7 +7,7 @@ from cnvlib._core.tiles import Floats, floats
 from cnvlib.calibrate import constants as const
 from cnvlib.calibrate.anchors import Anchors
 from cnvlib.calibrate.regression import Ridge
-from cnvlib.qc.metrics import LEAST_GENOME
+from cnvlib.qc.metrics import MIN_AUTOSOMAL_MARKERS
 
 
 def find(values: Floats, batch: NDArray[np.intp], n_batches: int, anchors: Anchors) -> Ridge:
@@ -46,7 +46,7 @@ def same_scans(values: Floats, anchors: Anchors) -> NDArray[np.intp]:
     """
     if not anchors.projecting:
         return np.arange(len(values))
-    steps = np.nan_to_num(np.diff(values[:, :LEAST_GENOME].clip(-1, 1)))
+    steps = np.nan_to_num(np.diff(values[:, :MIN_AUTOSOMAL_MARKERS].clip(-1, 1)))
     products = steps @ steps.T
     total = np.add.outer(products.diagonal(), products.diagonal())
     apart = (total - 2 * products) / np.maximum(total, 1e-9)

@@ -114,10 +114,10 @@ def predictability(data: ArrayData) -> float:
         The squared correlation of imputed with hidden genotypes, within common SNPs. It is 0
         without BAF, 10 samples, or an autosome with 128 SNPs.
     """
-    stretches = [part for part in _snps_by_stretch(data) if data.autosomal[part[0][0]]]
-    if "baf" not in data or data.n_samples < _MIN_TRIAL_SAMPLES or not stretches:
+    ploidy_ranges = [part for part in _snps_by_range(data) if data.autosomal[part[0][0]]]
+    if "baf" not in data or data.n_samples < _MIN_TRIAL_SAMPLES or not ploidy_ranges:
         return 0.0
-    snps, ploidy = max(stretches, key=lambda part: len(part[0]))
+    snps, ploidy = max(ploidy_ranges, key=lambda part: len(part[0]))
     if len(snps) < _MIN_TRIAL_SNPS:
         return 0.0
     # A quarter of the way along, which is seldom at a centromere.
@@ -146,10 +146,10 @@ def are_informative(data: ArrayData) -> bool:
     return "baf" in data and ("phase" in data or predictability(data) >= MIN_PREDICTABILITY)
 
 
-def _snps_by_stretch(data: ArrayData) -> Iterator[tuple[NDArray[np.intp], NDArray[np.int8]]]:
+def _snps_by_range(data: ArrayData) -> Iterator[tuple[NDArray[np.intp], NDArray[np.int8]]]:
     """Yield the SNPs and ploidies of each range of markers of which some sample has two copies."""
     polymorphic = data.values("polymorphic")
-    for span, ploidy in data.stretches:
+    for span, ploidy in data.ploidy_ranges:
         if (ploidy == 2).any() and polymorphic[span].any():
             yield span.start + np.flatnonzero(polymorphic[span]), ploidy
 
@@ -170,7 +170,7 @@ def _phase_cohort(
     data: ArrayData, centimorgans: NDArray[np.float64] | None, n_threads: int | None
 ) -> PackedPhase:
     groups, windows, cores = sample_groups(data.n_samples), [], []
-    for snps, ploidy in _snps_by_stretch(data):
+    for snps, ploidy in _snps_by_range(data):
         for core in np.array_split(np.arange(len(snps)), -(-len(snps) // WINDOW_SNPS)):
             first = max(core[0] - OVERLAP_SNPS, 0)
             read = snps[first : core[-1] + 1 + OVERLAP_SNPS]

@@ -107,7 +107,7 @@ class CNVhacModel(Model):
         count = max(_FIT_CELLS // data.n_markers, blocks.SAMPLE_BLOCK)
         samples = compact(evenly(np.arange(data.n_samples), count))
         data = _with_noise(data.isel(samples=samples), n_threads)
-        spans = [span for span, _ in data.stretches if data.autosomal[span.start]]
+        spans = [span for span, _ in data.ploidy_ranges if data.autosomal[span.start]]
         tiles = blocks.by_chromosomes(slice(0, data.n_samples), spans)
         model = self
         for rounds in range(1, max_rounds + 1):
@@ -224,7 +224,7 @@ def _with_noise(data: ArrayData, n_threads: int | None) -> ArrayData:
     if not data.autosomal.any():
         raise InputError("CNVhac's HMM measures noise on autosomes; call before selecting X or Y.")
     haploid = np.zeros(data.n_markers, bool)
-    for span, ploidy in data.stretches:
+    for span, ploidy in data.ploidy_ranges:
         haploid[span] = (ploidy == 1).any()
     tiles = blocks.by_samples(slice(0, data.n_samples), slice(0, data.n_markers))
     markers = _marker_spread(data), data.autosomal, haploid

@@ -135,7 +135,9 @@ def decode(
     """
     data = _prepared(data, model, haplotypes, n_threads)
     runs, tiles, parts = _run(data, blocks.new_sink(), n_threads)
-    kept = posterior.Posterior(data.model.copies, data.stretches, *blocks.stacked(tiles, parts))
+    kept = posterior.Posterior(
+        data.model.copies, data.ploidy_ranges, *blocks.regrouped(tiles, parts)
+    )
     data = kept.attach(data)
     data = data.record("hmm.probabilities", model=type(model).__name__)
     return data, _calls(data, runs, min_markers, min_probability)
@@ -172,7 +174,7 @@ def each_emission(
     chain: Chain, tile: Tile
 ) -> Iterator[tuple[NDArray[np.intp], slice, int, Floats]]:
     """Yield rows and columns of any tile, with their ploidy and packed log emissions."""
-    for columns, _ in posterior.parts(chain.stretches, tile):
+    for columns, _ in posterior.parts(chain.ploidy_ranges, tile):
         part = Tile(tile.samples, compact(positions(tile.markers)[columns]))
         emit = chain.emitter(part)
         for rows, ploidy in chain.batches(part):
@@ -182,16 +184,16 @@ def each_emission(
 def each_batch(
     chain: Chain, tile: Tile, emit: Emitter
 ) -> Iterator[tuple[NDArray[np.intp], int, Floats, Floats]]:
-    """Yield rows of a tile of one whole stretch, with their ploidy, emissions and transitions."""
+    """Yield rows of a tile of one whole ploidy range, with their ploidy, emissions and transitions."""
     assert isinstance(tile.markers, slice)
     transitions = cache(partial(chain.transitions, tile.markers))
     for rows, ploidy in chain.batches(tile):
         yield rows, ploidy, emit(rows, ploidy), transitions(ploidy)
 
 
-def stretch_tiles(data: ArrayData) -> list[Tile]:
-    """Return the tiles that an HMM runs on: blocks of samples by each stretch that is called."""
-    spans = [span for span, ploidy in data.stretches if ploidy.any()]
+def range_tiles(data: ArrayData) -> list[Tile]:
+    """Return the tiles that an HMM runs on: blocks of samples by each ploidy range that is called."""
+    spans = [span for span, ploidy in data.ploidy_ranges if ploidy.any()]
     return blocks.by_chromosomes(slice(0, data.n_samples), spans)
 
 
@@ -208,7 +210,7 @@ def _prepared(data: ArrayData, model: Model, haplotypes: bool, n_threads: int | 
 def _run(
     data: ArrayData, sink: blocks.Sink | None, n_threads: int | None
 ) -> tuple[Runs, list[Tile], list[blocks.Block]]:
-    chain, tiles = data.model.bind(data), stretch_tiles(data)
+    chain, tiles = data.model.bind(data), range_tiles(data)
     options = data.model.calls_from_posterior, sink
     results = list(
         blocks.run(_decode_tile, chain, tiles, *options, label="HMM", n_threads=n_threads)
@@ -219,7 +221,7 @@ def _run(
 
 def posterior_cells(
     chain: Chain, tile: Tile, emit: Emitter, least: float
-) -> Iterator[tuple[int, engine.Excursions, Floats, Floats]]:
+) -> Iterator[tuple[int, engine.ChangedCells, Floats, Floats]]:
     """Yield, for each ploidy, the cells of a tile that are changed with a probability over `least`.
 
     With them come their log emissions less the normal state's, and the transitions.
@@ -232,17 +234,17 @@ def posterior_cells(
             smoothed[:] = emitted
             smoothed = engine.forward_backward_packed(smoothed, transitions)
             chain.refine(smoothed, tile.markers, ploidy)
-            row, marker, p = engine.excursions(smoothed, len(rows), normal, least)
+            row, marker, p = engine.changed_cells(smoothed, len(rows), normal, least)
             group, lane = np.divmod(row, emitted.shape[3])
             logs = np.nan_to_num(emitted[group, marker, :, lane])
             parts.append((rows[row], marker, p, logs - logs[:, normal, None]))
         *cells, log_ratios = map(np.concatenate, zip(*parts, strict=True))
-        yield ploidy, engine.Excursions(*cells), log_ratios, transitions
+        yield ploidy, engine.ChangedCells(*cells), log_ratios, transitions
 
 
 def posterior_runs(
     chain: Chain, tile: Tile, emit: Emitter, least: float
-) -> Iterator[tuple[int, engine.Excursions, Runs]]:
+) -> Iterator[tuple[int, engine.ChangedCells, Runs]]:
     """Yield each ploidy, its cells, and the runs of raised probability, by position in the tile."""
     assert isinstance(tile.markers, slice)
     along = chain.linked(tile.markers), chain.pos[tile.markers]
@@ -256,7 +258,7 @@ def posterior_runs(
 
 def _viterbi_runs(
     chain: Chain, tile: Tile, emit: Emitter, least: float | None
-) -> Iterator[tuple[int, engine.Excursions | None, Runs]]:
+) -> Iterator[tuple[int, engine.ChangedCells | None, Runs]]:
     """Yield as `posterior_runs` does, but the runs of the likeliest path; cells only with `least`."""
     logs: dict[int, Floats] = {}
     for rows, ploidy, emitted, transitions in each_batch(chain, tile, emit):
@@ -265,7 +267,7 @@ def _viterbi_runs(
         runs, cells = chain.runs(emitted, logs[ploidy], len(rows), ploidy), None
         if least is not None:
             smoothed = engine.forward_backward_packed(emitted, transitions)
-            cells = engine.excursions(smoothed, len(rows), chain.copies.index(ploidy), least)
+            cells = engine.changed_cells(smoothed, len(rows), chain.copies.index(ploidy), least)
             cells = cells._replace(sample=rows[cells.sample])
         yield ploidy, cells, runs._replace(sample=rows[runs.sample])
 
@@ -274,14 +276,14 @@ def _decode_tile(
     chain: Chain, tile: Tile, from_posterior: bool, sink: blocks.Sink | None
 ) -> tuple[Runs, blocks.Block | None]:
     assert isinstance(tile.markers, slice)
-    emit, least = chain.emitter(tile), posterior.LEAST_KEPT
+    emit, least = chain.emitter(tile), posterior.MIN_PROBABILITY
     parts = (
         posterior_runs(chain, tile, emit, least)
         if from_posterior
         else _viterbi_runs(chain, tile, emit, None if sink is None else least)
     )
     empty = np.empty(0, np.intp)
-    none = engine.Excursions(
+    none = engine.ChangedCells(
         empty, empty.astype(np.int32), np.empty((0, len(chain.copies)), np.float32)
     )
     found, kept, normal = [], [none], np.zeros(tile.shape[0], np.intp)
@@ -295,7 +297,7 @@ def _decode_tile(
     runs = runs._replace(sample=sample, first=runs.first + offset, stop=runs.stop + offset)
     if sink is None:
         return runs, None
-    joined = engine.Excursions(*map(np.concatenate, zip(*kept, strict=True)))
+    joined = engine.ChangedCells(*map(np.concatenate, zip(*kept, strict=True)))
     return runs, sink.write(tile, posterior.to_matrix(joined, normal[joined.sample], tile.shape))
 
 

@@ -20,13 +20,13 @@ from cnvlib_ext import engine as kernel
 from cnvlib_ext.memory import zeros
 
 # Under this transition probability, rescaled float32 could lose a path that matters.
-LEAST_RESCALABLE = 1e-15
+MIN_RESCALABLE = 1e-15
 BATCH_CELLS = 1 << 16
 
 _buffers = threading.local()
 
 
-class Excursions(NamedTuple):
+class ChangedCells(NamedTuple):
     """The cells that may be off their normal state, by sample and then marker."""
 
     sample: NDArray[np.intp]
@@ -121,7 +121,7 @@ def _forward(log_emissions: Floats, transitions: Floats) -> tuple[Floats, Double
 
 def forward_backward_packed(log_emissions: Floats, transitions: Floats) -> Floats:
     """Return packed posteriors. They may take the place of `log_emissions`."""
-    if min(transitions[1:].min(initial=1), transitions[0, 0].min()) >= LEAST_RESCALABLE:
+    if min(transitions[1:].min(initial=1), transitions[0, 0].min()) >= MIN_RESCALABLE:
         kernel.forward_backward(
             log_emissions, transitions, reused("recursion", log_emissions[:1].shape)
         )
@@ -136,14 +136,14 @@ def forward_backward_packed(log_emissions: Floats, transitions: Floats) -> Float
     return (weights / weights.sum(2, keepdims=True)).astype(np.float32)
 
 
-def excursions(posterior: Floats, n_samples: int, normal: int, least: float) -> Excursions:
+def changed_cells(posterior: Floats, n_samples: int, normal: int, least: float) -> ChangedCells:
     """Return the cells of a packed posterior that are off `normal` with more than `least`."""
     counts = np.zeros(n_samples, np.intp)
-    kernel.excursions(posterior, normal, least, counts)
+    kernel.changed_cells(posterior, normal, least, counts)
     marker = np.empty(counts.sum(), np.int32)
     probabilities = np.empty((len(marker), posterior.shape[2]), np.float32)
-    kernel.excursions(posterior, normal, least, counts.cumsum() - counts, marker, probabilities)
-    return Excursions(np.repeat(np.arange(n_samples), counts), marker, probabilities)
+    kernel.changed_cells(posterior, normal, least, counts.cumsum() - counts, marker, probabilities)
+    return ChangedCells(np.repeat(np.arange(n_samples), counts), marker, probabilities)
 
 
 def _checked(log_emissions: ArrayLike, transitions: ArrayLike) -> tuple[Floats, Floats]:

@@ -79,7 +79,7 @@ def _read(chain: PennCNVChain, name: str, tile: Tile) -> Floats:
         _fill(out, chain, ["p_loss", "p_gain"], tile)
         _kept.gain = chain, sides, gain
         return loss
-    out = posterior.certainly_normal(name, chain.copies, chain.stretches, tile)
+    out = posterior.certainly_normal(name, chain.copies, chain.ploidy_ranges, tile)
     by_term = floats(np.moveaxis(out, 2, 0)) if name == "p_state" else out[None]
     _fill(by_term, chain, [name], tile)
     return floats(np.moveaxis(by_term, 0, 2)) if name == "p_state" else out
@@ -87,7 +87,7 @@ def _read(chain: PennCNVChain, name: str, tile: Tile) -> Floats:
 
 def _fill(out: Floats, chain: PennCNVChain, names: list[str], tile: Tile) -> None:
     """Set out[term, sample, marker] where a sample is called. "p_state" is six terms."""
-    for columns, _ in posterior.parts(chain.stretches, tile):
+    for columns, _ in posterior.parts(chain.ploidy_ranges, tile):
         markers = positions(tile.markers)[columns]
         part = Tile(tile.samples, compact(markers))
         signal, inflow, called = (
@@ -105,8 +105,8 @@ def _fill(out: Floats, chain: PennCNVChain, names: list[str], tile: Tile) -> Non
 
 
 def _inflow(chain: PennCNVChain, markers: NDArray[np.intp]) -> Floats:
-    """Return [state, marker]: the summed transitions into each state, at markers of one stretch."""
-    span, _ = range_at(chain.stretches, markers)
+    """Return [state, marker]: the summed transitions into each state, at markers of one ploidy range."""
+    span, _ = range_at(chain.ploidy_ranges, markers)
     start = max(markers[0] - 1, span.start)
     moves = chain.transitions(slice(start, markers[-1] + 1), 2)
     return floats(np.einsum("jik->kj", moves)[:, markers - start])

@@ -31,18 +31,18 @@ class Chain(ABC):
             )
         self.copies = tuple(copies)
         self.pos = data.values("pos")
-        self.stretches = data.stretches
+        self.ploidy_ranges = data.ploidy_ranges
 
     @abstractmethod
     def emitter(self, tile: Tile) -> Emitter:
-        """Read a tile in one stretch, and return the function that gives its emissions."""
+        """Read a tile in one ploidy range, and return the function that gives its emissions."""
 
     @abstractmethod
     def transitions(self, markers: slice, ploidy: int) -> Floats:
-        """Return [marker, from, to] along one stretch."""
+        """Return [marker, from, to] along one ploidy range."""
 
     def linked(self, markers: slice) -> Mask:
-        """Return which markers of a stretch may share a CNV with the one before."""
+        """Return which markers of a ploidy range may share a CNV with the one before."""
         return np.ones(length(markers), bool)
 
     def runs(
@@ -59,11 +59,11 @@ class Chain(ABC):
         """Change a packed posterior in place, after forward-backward. By default it stays."""
 
     def called_ploidy(self, tile: Tile) -> NDArray[np.int8]:
-        """Return each sample's expected copies in a tile in one stretch; 0 if it is not called."""
-        return range_at(self.stretches, tile.markers)[1][tile.samples]
+        """Return each sample's expected copies in a tile in one ploidy range; 0 if it is not called."""
+        return range_at(self.ploidy_ranges, tile.markers)[1][tile.samples]
 
     def batches(self, tile: Tile) -> Iterator[tuple[NDArray[np.intp], int]]:
-        """Yield the rows that are called in a tile in one stretch, with the ploidy they share."""
+        """Yield the rows that are called in a tile in one ploidy range, with the ploidy they share."""
         ploidy, size = self.called_ploidy(tile), batch_size(tile.shape[1])
         for copies in (2, 1):
             rows = np.flatnonzero(ploidy == copies)

@@ -138,7 +138,7 @@ class PennCNVChain(Chain):
         levels = {species.shared: "x_lrr", species.limited: "y_lrr"}
         diploid = data.values("pseudoautosomal", default=False)
         self.medians = []
-        for span, _ in self.stretches:
+        for span, _ in self.ploidy_ranges:
             name = None if diploid[span.start] else levels.get(chrom[span.start])
             self.medians.append((span, np.nan_to_num(data.values(name or "lrr_median"))))
 
@@ -154,7 +154,7 @@ class PennCNVChain(Chain):
         return lrr, self.source.read("baf", tile) if has_baf else np.full_like(lrr, np.nan)
 
     def terms(self, tile: Tile, rows: NDArray[np.intp], ploidy: int) -> KernelTerms:
-        """Return the kernels' arguments after the signal, for rows of a tile in one stretch."""
+        """Return the kernels' arguments after the signal, for rows of a tile in one ploidy range."""
         samples = positions(tile.samples)[rows]
         # A sample's median goes to the mean of its normal state.
         offset = range_at(self.medians, tile.markers)[1][samples]
@@ -209,13 +209,13 @@ class PosteriorOnAccess(posterior.ProbabilityStep):
 
 def _read_posterior(model: PennCNVModel, data: ArrayData, name: str, tile: Tile) -> Floats:
     chain = model.bind(data)
-    out = posterior.certainly_normal(name, chain.copies, chain.stretches, tile)
-    for columns, span in in_ranges([(span, span) for span, _ in chain.stretches], tile.markers):
+    out = posterior.certainly_normal(name, chain.copies, chain.ploidy_ranges, tile)
+    for columns, span in in_ranges([(span, span) for span, _ in chain.ploidy_ranges], tile.markers):
         whole, wanted = Tile(tile.samples, span), positions(tile.markers)[columns] - span.start
         for rows, ploidy, emitted, moves in each_batch(chain, whole, chain.emitter(whole)):
             p = engine.unpack(engine.forward_backward_packed(emitted, moves), len(rows))[:, wanted]
             # As in a posterior that is kept, the normal state has all that is too small to keep.
-            p[p < posterior.LEAST_KEPT] = 0
+            p[p < posterior.MIN_PROBABILITY] = 0
             p[..., chain.copies.index(ploidy)] += 1 - p.sum(2)
             if name != "p_state":
                 p = p @ posterior.weights(name, chain.copies, ploidy)

@@ -13,20 +13,20 @@ from cnvlib import blocks
 from cnvlib._core.data import ArrayData
 from cnvlib._core.steps import Step
 from cnvlib._core.tiles import Floats, Tile, derived, in_ranges, places, positions
-from cnvlib.hmm.engine import Excursions
+from cnvlib.hmm.engine import ChangedCells
 from cnvlib.schema import CELL
 
-LEAST_KEPT = 1e-4
+MIN_PROBABILITY = 1e-4
 VARIABLES = ("p_loss", "p_gain", "dosage", "p_state", "copies")
 
-Stretches = list[tuple[slice, NDArray[np.int8]]]
+PloidyRanges = list[tuple[slice, NDArray[np.int8]]]
 Entries = tuple[NDArray[np.intp], NDArray[np.intp], NDArray[np.intp], Floats, NDArray[np.int8]]
 
 
-def to_matrix(cells: Excursions, normal: NDArray[np.intp], shape: tuple[int, int]) -> csc_array:
+def to_matrix(cells: ChangedCells, normal: NDArray[np.intp], shape: tuple[int, int]) -> csc_array:
     """Return a tile's probabilities, less each cell's `normal` one, as (sample, state) x marker."""
     n_states = cells.probabilities.shape[1]
-    kept = cells.probabilities >= LEAST_KEPT
+    kept = cells.probabilities >= MIN_PROBABILITY
     kept[np.arange(len(kept)), normal] = False
     cell, state = np.nonzero(kept)
     rows = (cells.sample[cell] * n_states + state).astype(np.int32)
@@ -58,18 +58,18 @@ class ProbabilityStep(Step):
         return super().attach(data.drop(*VARIABLES))
 
 
-def parts(stretches: Stretches, tile: Tile) -> Iterator[tuple[slice, NDArray[np.int8]]]:
-    """Yield the columns of a tile that each stretch covers, and its samples' ploidy there."""
-    for columns, ploidy in in_ranges(stretches, tile.markers):
+def parts(ploidy_ranges: PloidyRanges, tile: Tile) -> Iterator[tuple[slice, NDArray[np.int8]]]:
+    """Yield the columns of a tile that each ploidy range covers, and its samples' ploidy there."""
+    for columns, ploidy in in_ranges(ploidy_ranges, tile.markers):
         yield columns, ploidy[tile.samples]
 
 
 def certainly_normal(
-    name: str, copies: tuple[int, ...], stretches: Stretches, tile: Tile
+    name: str, copies: tuple[int, ...], ploidy_ranges: PloidyRanges, tile: Tile
 ) -> Floats:
     """Return a tile of a probability variable in which every sample has its expected copies."""
     out = np.zeros(tile.shape + ((len(copies),) if name == "p_state" else ()), np.float32)
-    for columns, ploidy in parts(stretches, tile):
+    for columns, ploidy in parts(ploidy_ranges, tile):
         if name == "dosage":
             out[:, columns] = ploidy[:, None]
         elif name == "p_state":
@@ -87,7 +87,7 @@ class Posterior(ProbabilityStep):
     """One block from `to_matrix` for each tile of slices; the normal state has the rest."""
 
     copies: tuple[int, ...]
-    stretches: Stretches
+    ploidy_ranges: PloidyRanges
     tiles: tuple[Tile, ...]
     blocks: tuple[blocks.Block, ...]
 
@@ -96,7 +96,7 @@ class Posterior(ProbabilityStep):
 
     def read(self, name: str, tile: Tile) -> Floats:
         """Return a dense tile of `p_loss`, `p_gain`, `dosage` or `p_state`."""
-        out = certainly_normal(name, self.copies, self.stretches, tile)
+        out = certainly_normal(name, self.copies, self.ploidy_ranges, tile)
         flat, n_states, width = out.reshape(-1), len(self.copies), tile.shape[1]
         for row, column, state, p, ploidy in self._entries(tile):
             cells = row * width + column
@@ -119,11 +119,11 @@ class Posterior(ProbabilityStep):
         return np.array(sides, np.intp).reshape(-1, 4)
 
     def _entries(self, tile: Tile) -> Iterator[Entries]:
-        """Yield a tile's stored probabilities by stretch: row, column, state, value, ploidy."""
+        """Yield a tile's stored probabilities by ploidy range: row, column, state, value, ploidy."""
         samples, markers = positions(tile.samples), positions(tile.markers)
         top, bottom, left, right = self._bounds.T
         has_rows = np.searchsorted(samples, top) < np.searchsorted(samples, bottom, "right")
-        for columns, ploidy in parts(self.stretches, tile):
+        for columns, ploidy in parts(self.ploidy_ranges, tile):
             first, last = markers[columns][[0, -1]]
             found = []
             for k in np.flatnonzero(has_rows & (left <= first) & (last <= right)):

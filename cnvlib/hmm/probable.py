@@ -20,7 +20,7 @@ SPANNING_MARKERS, SPANNING_BASES = 30, 35_000_000
 
 
 def probable_runs(
-    cells: engine.Excursions,
+    cells: engine.ChangedCells,
     log_ratios: Floats,
     transitions: Floats,
     copies: tuple[int, ...],
@@ -41,7 +41,7 @@ def probable_runs(
         changed = p @ direction.astype(np.float32)
         kept = np.flatnonzero(changed > MIN_IN_RUN)
         if len(kept):
-            near = engine.Excursions._make(column[kept] for column in cells)
+            near = engine.ChangedCells._make(column[kept] for column in cells)
             found.append(
                 _runs_towards(
                     near, log_ratios[kept], transitions, counts, ploidy, direction, island, pos
@@ -51,7 +51,7 @@ def probable_runs(
 
 
 def discount(
-    cells: engine.Excursions, runs: Runs, log_odds: Doubles, copies: tuple[int, ...], ploidy: int
+    cells: engine.ChangedCells, runs: Runs, log_odds: Doubles, copies: tuple[int, ...], ploidy: int
 ) -> None:
     """Scale the probabilities in each run, in place, as its own falls to that of `log_odds`."""
     width = cells.marker.max(initial=0) + 2
@@ -72,7 +72,7 @@ def _begins(sample: Integers, marker: NDArray[np.int32], island: Integers) -> Ma
 
 
 def _runs_towards(
-    cells: engine.Excursions,
+    cells: engine.ChangedCells,
     log_ratios: Floats,
     transitions: Floats,
     counts: Integers,

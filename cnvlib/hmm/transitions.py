@@ -6,7 +6,7 @@ from numpy.typing import ArrayLike, NDArray
 from cnvlib._core.tiles import Floats, floats
 
 TYPICAL_GAP = 5000
-MOST_LEAVING = 0.999
+MAX_LEAVING = 0.999
 
 
 def gaps(pos: NDArray[np.integer]) -> Floats:
@@ -15,22 +15,20 @@ def gaps(pos: NDArray[np.integer]) -> Floats:
 
 
 def by_distance(
-    pos: NDArray[np.integer], rates: ArrayLike, reach: ArrayLike, initial: ArrayLike
+    pos: NDArray[np.integer], rates: ArrayLike, scale: ArrayLike, initial: ArrayLike
 ) -> Floats:
     """Return transitions [marker, from, to] along one chromosome.
 
     `rates` [from, to] holds the chances of changing state over 5 kb; its diagonal is ignored. Over
-    d bases they are multiplied by ``(1 - exp(-d / reach)) / (1 - exp(-5000 / reach))``, with one
-    `reach` or one for each state left.
+    d bases they are multiplied by ``(1 - exp(-d / scale)) / (1 - exp(-5000 / scale))``, with one
+    `scale` or one for each state left.
     """
     changes = np.array(rates, np.float32)
     np.fill_diagonal(changes, 0)
     n, leaving = len(changes), changes.sum(1)
-    reaches, own = np.unique(np.broadcast_to(floats(reach), n), return_inverse=True)
-    factors = np.ones((len(reaches) + 1, len(pos)), np.float32)
-    factors[:-1] = np.expm1(gaps(pos) / -reaches[:, None]) / np.expm1(
-        -TYPICAL_GAP / reaches[:, None]
-    )
+    scales, own = np.unique(np.broadcast_to(floats(scale), n), return_inverse=True)
+    factors = np.ones((len(scales) + 1, len(pos)), np.float32)
+    factors[:-1] = np.expm1(gaps(pos) / -scales[:, None]) / np.expm1(-TYPICAL_GAP / scales[:, None])
     # Each entry is linear in the factors, so that one product of matrices writes them all.
     slopes = np.zeros((len(factors), n, n), np.float32)
     slopes[own, np.arange(n)], slopes[-1] = changes - np.diag(leaving), np.eye(n)
@@ -45,8 +43,8 @@ def by_distance(
 def _scaled_back(rows: Floats, state: int) -> Floats:
     """Return transitions from `state` in which leaving, which had reached 1, is less."""
     rows[:, state] = 0
-    rows[rows > 1] = MOST_LEAVING
+    rows[rows > 1] = MAX_LEAVING
     leaving = rows.sum(1)
-    rows *= np.where(leaving >= 1, MOST_LEAVING / leaving, 1)[:, None]
+    rows *= np.where(leaving >= 1, MAX_LEAVING / leaving, 1)[:, None]
     rows[:, state] = 1 - rows.sum(1)
     return rows

@@ -13,7 +13,7 @@ from cnvlib._core.fitted import FilePath
 from cnvlib.errors import InputError
 from cnvlib.io._text.fields import DOUBLE, INTEGER, TEXT, typed
 from cnvlib.io._text.header import find_table
-from cnvlib.io._text.table import Table
+from cnvlib.io._text.table import TextTable
 from cnvlib.io._text.write import write_rows, writing
 
 # Text that begins with apostrophes gets one more, so that a reader can always take one off.
@@ -98,13 +98,13 @@ def read_table(path: FilePath) -> pd.DataFrame:
     return restored(table.read(columns).to_pandas(use_threads=False), table)
 
 
-def restored(frame: pd.DataFrame, table: Table) -> pd.DataFrame:
+def restored(frame: pd.DataFrame, table: TextTable) -> pd.DataFrame:
     """Return the columns of text in `frame`, as read from `table`, as the values they stand for."""
     text = frame.select_dtypes("str")
     return frame.assign(**{str(n): _values(column, str(n), table) for n, column in text.items()})
 
 
-def _values(column: pd.Series, name: str, table: Table) -> pd.Series:
+def _values(column: pd.Series, name: str, table: TextTable) -> pd.Series:
     if name not in _IDENTIFIERS:
         column = column.mask(column == _MISSING)
     if name not in _NAMES and not (column == "").all():

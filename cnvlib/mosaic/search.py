@@ -78,7 +78,7 @@ def diploid_ranges(data: ArrayData) -> list[DiploidRange]:
     chrom, paired = data.values("chrom"), data.values("pseudoautosomal", default=False)
     return [
         DiploidRange(span, ploidy == 2, bool(data.autosomal[span.start]))
-        for span, ploidy in data.stretches
+        for span, ploidy in data.ploidy_ranges
         if (ploidy == 2).any() and chrom[span.start] != PSEUDOAUTOSOMAL and not paired[span.start]
     ]
 
@@ -110,7 +110,7 @@ def runs(paths: NDArray[Any]) -> tuple[NDArray[np.intp], NDArray[np.intp], NDArr
 
 def searchable(data: ArrayData) -> bool:
     """Tell whether the data has LRR, BAF, and enough genome to learn a sample's noise from."""
-    spans = [span for span, _ in data.stretches if data.autosomal[span.start]]
+    spans = [span for span, _ in data.ploidy_ranges if data.autosomal[span.start]]
     enough = sum(span.stop - span.start for span in spans) >= MIN_AUTOSOMAL_MARKERS
     return enough and "lrr" in data and "baf" in data
 

@@ -253,4 +253,4 @@ def _first_format_posterior(folder: Folder, saved: dict[str, Any], data: ArrayDa
     for top, left, height, width, digest in saved["blocks"]:
         tiles.append(Tile(slice(top, top + height), slice(left, left + width)))
         kept.append(_load_block(folder, [digest, height * len(copies), width, "<f4"]))
-    return Posterior(copies, data.stretches, tuple(tiles), tuple(kept))
+    return Posterior(copies, data.ploidy_ranges, tuple(tiles), tuple(kept))

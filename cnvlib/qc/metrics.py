@@ -27,7 +27,7 @@ SPLIT_BAF_SD, SPLIT_SHARE = 0.11, 0.1
 WAVE_BIN = 1_000_000
 MIN_IN_WAVE_BIN = 11
 # With fewer autosomal markers than this, a sample's own CNVs would pass for its offset and waves.
-LEAST_GENOME = 1000
+MIN_AUTOSOMAL_MARKERS = 1000
 
 # Contamination is estimated in each of several parts of the genome, so that no CNV or mosaic
 # decides it. 4,000 SNPs give it a standard error of about 0.002.
@@ -75,7 +75,7 @@ def scope(data: ArrayData, source: Source, n_threads: int | None) -> Scope:
     """Return the markers of each metric. Autosomes come first in genome order, as one range."""
     spans, kind = data.chromosomes, genome.SPECIES[data.species]
     autosomes = [(s.start, s.stop) for name, s in spans.items() if genome.is_autosome(name)]
-    n_autosomal = int(data.autosomal.sum()) if data.autosomal.sum() >= LEAST_GENOME else 0
+    n_autosomal = int(data.autosomal.sum()) if data.autosomal.sum() >= MIN_AUTOSOMAL_MARKERS else 0
     starts = [start for start, _ in autosomes if start < n_autosomal]
     bins = _wave_bins(starts, data.values("pos")[:n_autosomal])
     gc = medians(data.values("gc")[None], bins)[0] if "gc" in data else None

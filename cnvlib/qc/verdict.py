@@ -91,7 +91,7 @@ def measure(data: ArrayData, *, n_threads: int | None = None) -> ArrayData:
     for name in ("x_lrr", "y_lrr", "x_heterozygosity"):
         columns[name][flat] = np.nan
     found = pd.DataFrame(columns)
-    drifted = _drifted(found, split) & (data.autosomal.sum() >= metrics.LEAST_GENOME)
+    drifted = _drifted(found, split) & (data.autosomal.sum() >= metrics.MIN_AUTOSOMAL_MARKERS)
     mixed = drifted | (columns["contamination"] > MAX_CONTAMINATION)
     mixed &= columns["lrr_sd"] <= MIXED_MAX_LRR_SD
     inferred, karyotype = sex.infer(found, reported, drifted, where, data.species)
@@ -162,7 +162,7 @@ def judge(
     calibrated = "residual_waviness" in data
     noise = data.values("noise" if calibrated else "lrr_sd")
     waves = data.values("residual_waviness" if calibrated else "waviness")
-    if not calibrated and data.autosomal.sum() < metrics.LEAST_GENOME:
+    if not calibrated and data.autosomal.sum() < metrics.MIN_AUTOSOMAL_MARKERS:
         return data  # on a few loci, the SD of the input is that of the sample's CNVs
     faults = {"noisy": noise > max_noise, "wavy": np.abs(waves) > max_waviness}
     return _failing(data, faults).record("qc.judge", max_noise=max_noise, max_waviness=max_waviness)

@@ -102,7 +102,7 @@ def scans(
 def _alleles(data: ArrayData, row: int, events: pd.DataFrame, rng: np.random.Generator) -> Floats:
     """Return a sample's copies of A and B. A gain repeats one of its two haplotypes."""
     copies: NDArray[np.int8] = np.zeros((2, data.n_markers), np.int8)
-    for span, ploidy in data.stretches:
+    for span, ploidy in data.ploidy_ranges:
         copies[: ploidy[row], span] = 1
     ranges = calls.marker_ranges(data, events)
     for first, stop, total in zip(*ranges, events["copy_number"], strict=True):

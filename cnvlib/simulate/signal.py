@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from cnvlib._core.data import ArrayData
 from cnvlib._core.tiles import Floats, Tile, cut, in_blocks, positions
 from cnvlib.blocks import SAMPLE_BLOCK
-from cnvlib.hmm.posterior import Stretches, parts
+from cnvlib.hmm.posterior import PloidyRanges, parts
 from cnvlib.simulate.planting import NO_COPY_LRR
 
 MARKERS_PER_SEED = 4096  # a block of samples has a new generator for each so many markers
@@ -31,7 +31,7 @@ class Baseline:
     seed: int
     loss_shift: float
     batch_sd: float
-    stretches: Stretches
+    ploidy_ranges: PloidyRanges
     batch: NDArray[np.intp]
     loadings: Floats  # sample x term
     factors: Floats  # term x marker
@@ -67,7 +67,7 @@ class Baseline:
             seed=int(rng.integers(2**62)),
             loss_shift=loss_shift,
             batch_sd=batch_sd,
-            stretches=data.stretches,
+            ploidy_ranges=data.ploidy_ranges,
             batch=np.unique(data.values("batch"), return_inverse=True)[1],
             loadings=loadings.T,
             factors=factors,
@@ -105,7 +105,7 @@ class Baseline:
                 tile.shape[1], np.float32
             )
             lrr[batch == plate] += np.float32(self.batch_sd) * offsets
-        for columns, ploidy in parts(self.stretches, tile):
+        for columns, ploidy in parts(self.ploidy_ranges, tile):
             lrr[ploidy == 1, columns] += self.loss_shift
             lrr[ploidy == 0, columns] = rng.normal(*NO_COPY_LRR, lrr[ploidy == 0, columns].shape)
         return lrr
@@ -116,12 +116,12 @@ class Baseline:
             HAPLOTYPE_MARKERS, 2
         )[..., :m]
         first, second = ancestry < self.pfb[tile.markers]
-        for columns, ploidy in parts(self.stretches, tile):
+        for columns, ploidy in parts(self.ploidy_ranges, tile):
             second[ploidy < 2, columns] = first[ploidy < 2, columns]
         error = rng.standard_normal(tile.shape, np.float32)
         error *= np.sqrt(self.sample_noise[tile.samples, None] * 10)
         heterozygous = self.heterozygous_baf[tile.markers] + HETEROZYGOUS_SD * error
         baf = np.where(first != second, heterozygous, first + HOMOZYGOUS_SD * error).clip(0, 1)
-        for columns, ploidy in parts(self.stretches, tile):
+        for columns, ploidy in parts(self.ploidy_ranges, tile):
             baf[ploidy == 0, columns] = rng.random(baf[ploidy == 0, columns].shape)
         return np.where(np.isnan(self.pfb[tile.markers]), np.float32(np.nan), baf)

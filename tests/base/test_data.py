@@ -28,7 +28,7 @@ def test_markers_are_put_in_genome_order_with_their_signal(data):
     assert list(data.markers["polymorphic"]) == [False, True, True, True, True]
     assert data.samples[["sex", "batch"]].to_numpy().tolist() == [["male", "1"], ["female", "2"]]
     assert (data.left_out, data.build) == ({"unplaced markers": 1}, "hg19")
-    assert [ploidy.tolist() for _, ploidy in data.stretches] == [[2, 2], [2, 2], [1, 2]]
+    assert [ploidy.tolist() for _, ploidy in data.ploidy_ranges] == [[2, 2], [2, 2], [1, 2]]
 
 
 @pytest.mark.parametrize(

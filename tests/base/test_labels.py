@@ -138,9 +138,9 @@ def test_selection_takes_what_xarray_does():
 
 def test_a_part_knows_its_whole_and_not_its_cached_ranges():
     data = make().assign(chrom=list("11XX"), sex=list("MFF"), p_loss=LRR)
-    assert data.stretches[1][1].tolist() == [1, 2, 2]
+    assert data.ploidy_ranges[1][1].tolist() == [1, 2, 2]
     part = data.isel(samples=[1, 0]).assign(age=[1, 2]).record("stage")
-    assert part.stretches[1][1].tolist() == [2, 1]
-    assert part.assign(sex=list("MM")).stretches[1][1].tolist() == [1, 1]
+    assert part.ploidy_ranges[1][1].tolist() == [2, 1]
+    assert part.assign(sex=list("MM")).ploidy_ranges[1][1].tolist() == [1, 1]
     assert part.sel(region="X").chromosomes == {"X": slice(0, 2)}
     assert (data.whole, part.sel(region="X").whole) == (None, data)

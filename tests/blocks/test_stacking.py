@@ -12,7 +12,7 @@ def test_stacked_blocks_are_few_and_hold_the_same(monkeypatch, most, expected):
     data = make_data()
     tiles = blocks.by_chromosomes(slice(0, 150), data.chromosomes.values(), cells=1)
     kept = list(blocks.run(keep_large, data.source("lrr"), tiles, blocks.new_sink(), label=""))
-    tiles, kept = blocks.stacked(tiles, kept)
+    tiles, kept = blocks.regrouped(tiles, kept)
     assert len(tiles) == 2 * expected
     found = np.full(data.shape, np.nan)
     for tile, block in zip(tiles, kept, strict=True):

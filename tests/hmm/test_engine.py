@@ -124,7 +124,7 @@ def test_refusals(function):
 
 def test_excursions_are_the_cells_off_the_normal_state():
     posterior = softmax(chain(50, 4)[0] + [0, 0, 5, 0], 2).astype(np.float32)
-    found = engine.excursions(engine.pack(posterior), N_SAMPLES, 2, 0.1)
+    found = engine.changed_cells(engine.pack(posterior), N_SAMPLES, 2, 0.1)
     cells = np.nonzero(1 - posterior[..., 2] > 0.1)
     np.testing.assert_array_equal((found.sample, found.marker), cells)
     np.testing.assert_array_equal(found.probabilities, posterior[cells])

@@ -46,7 +46,7 @@ class Windows(NamedTuple):
 
 def plain_cnvs(chain: CohortChain, samples: Index) -> Segments:
     """Return the CNVs that are plain in each of `samples` alone."""
-    spans = [span for span, ploidy in chain.stretches if ploidy[samples].any()]
+    spans = [span for span, ploidy in chain.ploidy_ranges if ploidy[samples].any()]
     tiles = blocks.by_chromosomes(samples, spans)
     return Segments.joined(*blocks.run(_plain_in, chain, tiles, label="Plain CNVs"))
 

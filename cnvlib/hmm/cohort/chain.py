@@ -211,7 +211,7 @@ class CohortChain(Chain):
 
     def all_linked(self) -> Mask:
         """Return `linked` for every marker."""
-        return np.concatenate([self.linked(span) for span, _ in self.stretches])
+        return np.concatenate([self.linked(span) for span, _ in self.ploidy_ranges])
 
     def transitions(self, markers: slice, ploidy: int) -> Floats:
         """Return [marker, from, to], under which a state is as common as its locus's prior says."""

@@ -140,7 +140,7 @@ class _Fit:
                 samples = self.samples[(own == ploidy) & (whole | (kind == layout.DIPLOID))]
                 spans = [
                     span
-                    for span, copies in self.data.stretches
+                    for span, copies in self.data.ploidy_ranges
                     if layout.kind_at(kinds, span) == kind and copies.any()
                 ]
                 if len(samples) and spans:

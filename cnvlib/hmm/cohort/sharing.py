@@ -110,7 +110,7 @@ def _blocks(data: ArrayData, chain: CohortChain) -> list[_Block]:
         loci.probability[locus],
     ).where(np.argsort(loci.first[locus], kind="stable"))
     passed, parts = data.values("passed", default=True), []
-    for span, ploidy in data.stretches:
+    for span, ploidy in data.ploidy_ranges:
         own = np.arange(*np.searchsorted(every.first, [span.start, span.stop]))
         samples = np.flatnonzero((ploidy == 2) & passed)
         if len(own) and len(samples) > 1:
@@ -196,17 +196,17 @@ def _haplotype_priors(likelihoods: Floats, frequency: float, matches: Matches) -
     # How much more, or less, likely each neighbour is to carry it than any haplotype.
     excess = np.append(np.repeat(carries / either - 1, 2), np.float32(0))[matches.neighbour]
     length = floats(matches.left + matches.right)
-    priors = [np.full(len(excess), frequency, np.float32)]
+    options = [np.full(len(excess), frequency, np.float32)]
     for scale in const.MATCH_LENGTHS:
         shared = np.expm1(length / -scale) * -const.MAX_SHARING
         score = np.log1p(shared * excess) @ np.ones(excess.shape[1], np.float32)
-        priors += [_calibrated(weight * score, frequency) for weight in const.NEIGHBOUR_WEIGHTS]
-    stacked = np.stack(priors)
-    log_posterior = np.log(sum(_carrier_odds(likelihoods, stacked[:, ::2], stacked[:, 1::2]))).sum(
+        options += [_calibrated(weight * score, frequency) for weight in const.NEIGHBOUR_WEIGHTS]
+    priors = np.stack(options)
+    log_posterior = np.log(sum(_carrier_odds(likelihoods, priors[:, ::2], priors[:, 1::2]))).sum(
         1, dtype=float
     )
     log_posterior[1:] -= np.log(len(priors) - 1)
-    return floats(softmax(log_posterior)) @ stacked
+    return floats(softmax(log_posterior)) @ priors
 
 
 def _calibrated(score: Floats, frequency: float) -> Floats:

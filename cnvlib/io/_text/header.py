@@ -15,7 +15,7 @@ from cnvlib.io._text import lines
 from cnvlib.io._text.compression import HEAD_BYTES
 from cnvlib.io._text.fields import key
 from cnvlib.io._text.lines import UnrecognisedError
-from cnvlib.io._text.table import Table, dialect
+from cnvlib.io._text.table import TextTable, dialect
 
 MAX_TITLE_LINES = 200
 MAX_COMMENT_LINES = 100_000
@@ -58,7 +58,7 @@ def find_table(
     *,
     end: bytes | None = None,
     head_bytes: int = HEAD_BYTES,
-) -> Table:
+) -> TextTable:
     """Return the table that starts at the first line whose fields pass one of the two tests.
 
     `is_row` recognises a table without a header. `expected` completes "expected ..." in a refusal.
@@ -93,7 +93,7 @@ def find_table(
             separator, fields, headed = found
             rows = tuple(split(text, separator) for text in [line][headed:] + below)
             place = tuple(preamble), rows, offset + size * headed, len(fields)
-            table = Table(path, encoding, separator, tuple(fields) * headed, *place, end=end)
+            table = TextTable(path, encoding, separator, tuple(fields) * headed, *place, end=end)
             return _aligned(table, below) if headed else _headless(table, size, line)
         preamble.append(line.rstrip("\r\n"))
         offset, titles = offset + size, titles + (line[:1] != "#")
@@ -135,7 +135,7 @@ def _is_title(fields: list[str], separator: str, below: list[str], is_header: Te
     return max(map(len, rows)) < 2 or (wider and is_header(rows[0]))
 
 
-def _headless(table: Table, size: int, line: str) -> Table:
+def _headless(table: TextTable, size: int, line: str) -> TextTable:
     """Refuse to take a damaged row or an unknown header for a title; skip a byte-order mark."""
     for number, above in enumerate(table.preamble, start=1):
         count = sum(map(bool, split(above, table.separator)))
@@ -148,7 +148,7 @@ def _headless(table: Table, size: int, line: str) -> Table:
     return replace(table, offset=table.offset + 3 * (size == len(line.encode()) + 3))
 
 
-def _aligned(table: Table, below: list[str]) -> Table:
+def _aligned(table: TextTable, below: list[str]) -> TextTable:
     """Allow for separators that end each line, and for the row names that R writes."""
     header = list(table.header)
     while not header[-1]:

@@ -40,7 +40,7 @@ class Header:
 
 
 @dataclass(frozen=True, eq=False)
-class Table:
+class DataSet:
     """One data set. `rows` is a view of the file; `table[name]` decodes a column of it."""
 
     place: str
@@ -77,9 +77,9 @@ class CalvinFile:
 
     path: FilePath
     header: Header
-    groups: dict[str, dict[str, Table]]
+    groups: dict[str, dict[str, DataSet]]
 
-    def table(self, group: str, name: str) -> Table:
+    def table(self, group: str, name: str) -> DataSet:
         """Return a table, or refuse a file that lacks it."""
         if name not in self.groups.get(group, {}):
             found = (f"{g}/{table}" for g, tables in self.groups.items() for table in tables)
@@ -101,7 +101,7 @@ def parse(data: Content, path: FilePath) -> CalvinFile:
     n_groups = cursor.count("groups")
     (next_group,) = cursor.numbers("I", "the first group's offset")
     header = _header(cursor, MAX_ANCESTRY)
-    groups: dict[str, dict[str, Table]] = {}
+    groups: dict[str, dict[str, DataSet]] = {}
     for _ in range(n_groups):
         cursor.advance_to(next_group, "a group")
         next_group, next_table = cursor.numbers("II", "a group's offsets")
@@ -165,7 +165,7 @@ def _column_type(cursor: Cursor, name: str) -> np.dtype[Any]:
     return np.dtype({"names": ["length", "text"], "formats": [">i4", text], "itemsize": size})
 
 
-def _table(cursor: Cursor, name: str, first_row: int) -> Table:
+def _table(cursor: Cursor, name: str, first_row: int) -> DataSet:
     parameters = _parameters(cursor)
     columns, types = [], []
     for index in range(cursor.count("columns")):
@@ -174,4 +174,4 @@ def _table(cursor: Cursor, name: str, first_row: int) -> Table:
     (n_rows,) = cursor.numbers("I", "the number of rows")
     cursor.advance_to(first_row, f"the first row of {name!r}")
     rows = cursor.array(types, n_rows, f"the rows of {name!r}") if types else np.empty(0, [])
-    return Table(f"{cursor.path}, data set {name!r}", parameters, tuple(columns), rows)
+    return DataSet(f"{cursor.path}, data set {name!r}", parameters, tuple(columns), rows)

@@ -24,7 +24,7 @@ from cnvlib.errors import InputError, LeftOutWarning, some
 from cnvlib.hybridization.probes import CODES
 from cnvlib.io._text.fields import INTEGER, MARKER, TEXT, key
 from cnvlib.io._text.header import find_table, has
-from cnvlib.io._text.table import Table
+from cnvlib.io._text.table import TextTable
 from cnvlib.io.affymetrix.cdf import Cdf, read_cdf
 from cnvlib.io.annotations.markers import MarkerTables, read_markers
 
@@ -267,7 +267,7 @@ def read_probe_tab(path: FilePath) -> list[tuple[pa.ChunkedArray, Columns]]:
     return pieces
 
 
-def _probes(table: Table, batch: pa.Table) -> Columns:
+def _probes(table: TextTable, batch: pa.TextTable) -> Columns:
     def require(good: Mask, expected: str) -> None:
         if not good.all():
             row = batch.slice(good.argmin(), 1).to_pylist()[0]

@@ -33,7 +33,7 @@ from cnvlib.io._text.fields import (
     is_set,
 )
 from cnvlib.io._text.header import find_table, has
-from cnvlib.io._text.table import Table
+from cnvlib.io._text.table import TextTable
 from cnvlib.io.illumina import manifest
 
 MarkerTables: TypeAlias = FilePath | pd.DataFrame | Sequence[FilePath | pd.DataFrame]
@@ -228,7 +228,7 @@ def _declared(frame: pd.DataFrame, preamble: str) -> dict[Any, str | None]:
     return found
 
 
-def _headed_columns(table: Table, alleles: bool) -> dict[str, Any]:
+def _headed_columns(table: TextTable, alleles: bool) -> dict[str, Any]:
     columns = table.columns(
         name=(MARKER, TEXT),
         pfb=(_PFB, DOUBLE),
@@ -244,7 +244,7 @@ def _headed_columns(table: Table, alleles: bool) -> dict[str, Any]:
     return columns
 
 
-def _plain_columns(table: Table) -> dict[str, Any]:
+def _plain_columns(table: TextTable) -> dict[str, Any]:
     if _BIM_ROW.fullmatch("\t".join(table.rows[0]).rstrip("\t")):
         return {"name": (1, TEXT), "chrom": (0, LABEL), "pos": (3, INTEGER)}
     suffixes = {suffix.lower() for suffix in table.path.suffixes}
@@ -259,7 +259,7 @@ def _plain_columns(table: Table) -> dict[str, Any]:
     return {"name": (0, TEXT), "chrom": (1, LABEL), "pos": (2, INTEGER)} | last
 
 
-def _check_count(table: Table, n_rows: int) -> None:
+def _check_count(table: TextTable, n_rows: int) -> None:
     stated = re.search(r"(?im)^\W*Loci Count\W+(\d+)", "\n".join(table.preamble))
     if stated and n_rows < int(stated[1]) and not table.ends_with_line():
         raise InputError(
@@ -267,7 +267,7 @@ def _check_count(table: Table, n_rows: int) -> None:
         )
 
 
-def _in_our_terms(frame: pd.DataFrame, table: Table) -> pd.DataFrame:
+def _in_our_terms(frame: pd.DataFrame, table: TextTable) -> pd.DataFrame:
     if "gc" in frame and frame["gc"].max() > 1:
         frame["gc"] /= 100
     for name, limit in (("pfb", 2), ("gc", 1)):

@@ -11,7 +11,7 @@ from cnvlib.calls import place_names
 from cnvlib.errors import InputError, some
 from cnvlib.io._text.fields import CHROM, INTEGER, SAMPLE, TEXT, key
 from cnvlib.io._text.header import find_table, has
-from cnvlib.io._text.table import Table
+from cnvlib.io._text.table import TextTable
 from cnvlib.io._text.write import write_line, write_rows, writing
 from cnvlib.io.intervals.common import on_genome
 from cnvlib.io.intervals.export import for_writing, sequence_names
@@ -114,7 +114,7 @@ def read_regions(
 
 
 def placed(
-    frame: pd.DataFrame, table: Table, species: str | None, build: str | None
+    frame: pd.DataFrame, table: TextTable, species: str | None, build: str | None
 ) -> pd.DataFrame:
     """Return what `on_genome` does. BED and our own tables never give X and Y as numbers."""
     codes = (
@@ -123,7 +123,7 @@ def placed(
     return on_genome(frame, table.path, species, build, preamble=table.preamble, codes=codes)
 
 
-def named(frame: pd.DataFrame, table: Table) -> pd.DataFrame:
+def named(frame: pd.DataFrame, table: TextTable) -> pd.DataFrame:
     """Return `intervals` with a `name`, if a column is so headed or stands where BED's does."""
     others = list(frame.columns.drop(list(_BOUNDS)))
     found = [name for wanted in _NAME for name in others if key(name) == wanted]
@@ -141,7 +141,7 @@ def names_or_places(frame: pd.DataFrame) -> pd.Series:
 
 
 def intervals(
-    table: Table, one_based: bool | None = None, only: Collection[str] | None = None
+    table: TextTable, one_based: bool | None = None, only: Collection[str] | None = None
 ) -> pd.DataFrame:
     """Return a table's `chrom`, `start` and `end`, 0-based, and as text its other columns.
 
@@ -167,7 +167,7 @@ def intervals(
     return frame.assign(start=frame["start"] - ((frame["start"] > 0) & one_based))
 
 
-def _require_bed(table: Table) -> None:
+def _require_bed(table: TextTable) -> None:
     """Refuse a table without a header whose first column is not the chromosome."""
     rows = [row for row in table.rows if is_row(row)]
     alike = sum(bool(_CHROMOSOME.fullmatch(row[0])) for row in rows)
@@ -186,7 +186,7 @@ def _require_bed(table: Table) -> None:
         )
 
 
-def _is_one_based(table: Table, frame: pd.DataFrame) -> bool:
+def _is_one_based(table: TextTable, frame: pd.DataFrame) -> bool:
     if not table.header:
         return False
     if table.find(_ZERO_BASED_START) is None or table.find(_ONE_BASED_SIGNS) is not None:
@@ -198,7 +198,7 @@ def _is_one_based(table: Table, frame: pd.DataFrame) -> bool:
     )
 
 
-def parse_calls(table: Table, one_based: bool | None) -> pd.DataFrame:
+def parse_calls(table: TextTable, one_based: bool | None) -> pd.DataFrame:
     """Return calls. Without a header, the sample and the copy number or type follow the end."""
     frame = intervals(table, one_based)
     if table.header:
@@ -235,7 +235,7 @@ def _words(column: pd.Series) -> pd.Series:
     return column.str.lower().str.strip("<>")
 
 
-def _copy_numbers(words: pd.Series, table: Table) -> pd.Series:
+def _copy_numbers(words: pd.Series, table: TextTable) -> pd.Series:
     """Return copy numbers, which are missing for a direction such as DEL."""
     copies = pd.to_numeric(words.str.replace(",", "."), errors="coerce").astype(float)
     bad = ~(copies.isin(range(_MAX_COPIES + 1)) | words.isin(DIRECTION_WORDS))

@@ -11,7 +11,7 @@ from cnvlib._core.fitted import FilePath
 from cnvlib.errors import InputError
 from cnvlib.io._text.fields import INTEGER, TEXT
 from cnvlib.io._text.header import find_table, has
-from cnvlib.io._text.table import Table
+from cnvlib.io._text.table import TextTable
 from cnvlib.io.intervals import bed
 from cnvlib.segments import intervals
 
@@ -66,7 +66,7 @@ def _is_row(fields: list[str]) -> bool:
     return bool(_UCSC_ROW.fullmatch(line) or _GTF_ROW.fullmatch(line)) or bed.is_row(fields)
 
 
-def _gtf(table: Table) -> pd.DataFrame:
+def _gtf(table: TextTable) -> pd.DataFrame:
     columns = {"chrom": (0, TEXT), "kind": (2, TEXT), "start": (3, INTEGER), "end": (4, INTEGER)}
     parts = []
     for batch in table.batches(columns | {"tags": (8, TEXT)}):
@@ -113,7 +113,7 @@ def _tag(tags: pa.ChunkedArray, name: str) -> pa.ChunkedArray:
     return pc.struct_field(found, "value")
 
 
-def _ucsc(table: Table) -> pd.DataFrame:
+def _ucsc(table: TextTable) -> pd.DataFrame:
     first = table.rows[0]
     strand = 3 if first[3] in "+-" else 2
     has_bin = strand == 3 and first[0].isdecimal()
@@ -128,7 +128,7 @@ def _ucsc(table: Table) -> pd.DataFrame:
     return pd.concat([genes.assign(feature="gene"), exons])
 
 
-def _bed(table: Table) -> pd.DataFrame:
+def _bed(table: TextTable) -> pd.DataFrame:
     genes = bed.named(bed.intervals(table), table)
     if "name" not in genes:
         raise InputError(f"{table.path}: genes need names, in the fourth column.")
@@ -140,7 +140,7 @@ def _bed(table: Table) -> pd.DataFrame:
     return pd.concat([genes.assign(feature="gene"), exons])
 
 
-def _exploded(genes: pd.DataFrame, columns: list[str], table: Table) -> pd.DataFrame:
+def _exploded(genes: pd.DataFrame, columns: list[str], table: TextTable) -> pd.DataFrame:
     lists = {name: genes[name].str.rstrip(",").str.split(",") for name in columns}
     try:
         exons = genes.assign(**lists).explode(columns, ignore_index=True)

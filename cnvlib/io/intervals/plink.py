@@ -17,7 +17,7 @@ from cnvlib.assoc.variables import Trait
 from cnvlib.errors import InputError, some
 from cnvlib.io._text.fields import DOUBLE, INTEGER, TEXT
 from cnvlib.io._text.header import has
-from cnvlib.io._text.table import Table
+from cnvlib.io._text.table import TextTable
 from cnvlib.io._text.write import require_plain, write_line, write_rows, writing_set
 from cnvlib.io.intervals.export import for_writing
 from cnvlib.segments.tables import passed
@@ -34,7 +34,7 @@ _CONTROL, _MISSING = 1, -9  # phenotypes
 is_header = has(["iid"], ["bp1"], ["bp2"])
 
 
-def parse_calls(table: Table) -> pd.DataFrame:
+def parse_calls(table: TextTable) -> pd.DataFrame:
     """Return the calls of a ``.cnv`` file, 0-based."""
     required = {
         "sample": "IID",
@@ -156,7 +156,7 @@ def write_dosages(
     paired = data.values("pseudoautosomal", default=False)
     chrom = np.where(paired, genome.PSEUDOAUTOSOMAL, data.values("chrom"))
     jobs = []
-    for span, ploidy in sorted(data.stretches, key=lambda part: paired[part[0].start]):
+    for span, ploidy in sorted(data.ploidy_ranges, key=lambda part: paired[part[0].start]):
         hemizygous = (ploidy == 1) & (term != "dosage") & (chrom[span.start] in ("X", "Y"))
         factor = np.where(
             samples["passed"] & (ploidy > 0), _TERMS[term][2] * (1 + hemizygous), np.nan

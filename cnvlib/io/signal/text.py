@@ -32,7 +32,7 @@ from cnvlib.io._text.fields import (
 )
 from cnvlib.io._text.header import find_table
 from cnvlib.io._text.lines import UnrecognisedError
-from cnvlib.io._text.table import Table
+from cnvlib.io._text.table import TextTable
 from cnvlib.io.signal.blocks import Annotations, Block, Reader, chosen_variables, stem
 
 # The headings of each variable, as `key` spells them.
@@ -90,7 +90,7 @@ def reader_of(path: Path, given: Annotations) -> Reader:
     return DataTable(table)
 
 
-def _from_geo(table: Table) -> Table:
+def _from_geo(table: TextTable) -> TextTable:
     """Close a table of GEO's where it ends, and head VALUE as the lines above define it."""
     above = "\n".join(table.preamble)
     header = list(table.header)
@@ -120,7 +120,7 @@ def parse_heading(heading: str) -> tuple[str, str] | None:
     return (sample, str(match.lastgroup)) if match and sample.lower() not in _SMOOTHED else None
 
 
-def marker_columns(table: Table, coordinates: bool) -> dict[str, Any]:
+def marker_columns(table: TextTable, coordinates: bool) -> dict[str, Any]:
     """Return the columns of a table that describe its markers."""
     columns = table.columns(chrom=(CHROM, LABEL), pos=(POSITION, INTEGER))
     name = {"name": (table.require(MARKER, "Name"), TEXT)}
@@ -128,7 +128,7 @@ def marker_columns(table: Table, coordinates: bool) -> dict[str, Any]:
     return name | columns if coordinates and len(columns) == 2 else name
 
 
-def _markers(batch: pa.Table, described: Iterable[str]) -> pa.Table:
+def _markers(batch: pa.TextTable, described: Iterable[str]) -> pa.TextTable:
     """Return the columns that `marker_columns` chose, as a block takes them."""
     markers = batch.select([name for name in described if name != "intensity_only"])
     if "intensity_only" in described:
@@ -140,7 +140,7 @@ def _markers(batch: pa.Table, described: Iterable[str]) -> pa.Table:
 class TableReader:
     """What the readers of one text file share."""
 
-    table: Table
+    table: TextTable
 
     @property
     def path(self) -> Path:
@@ -309,7 +309,7 @@ class Matrix(TableReader):
 
     @classmethod
     def labelled(
-        cls, table: Table, markers: pd.DataFrame | None, samples: pd.DataFrame | None
+        cls, table: TextTable, markers: pd.DataFrame | None, samples: pd.DataFrame | None
     ) -> Self:
         """Name a matrix's rows and columns after the user's tables, by their order."""
         path = table.path
