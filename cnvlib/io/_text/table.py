@@ -84,12 +84,12 @@ class TextTable:
         found = {name: (self.find(keys), kind) for name, (keys, kind) in wanted.items()}
         return {name: place for name, place in found.items() if place[0] is not None}
 
-    def read(self, columns: Columns, filled: Collection[str] = ()) -> pa.TextTable:
+    def read(self, columns: Columns, filled: Collection[str] = ()) -> pa.Table:
         """Return all that `batches` yields as one table."""
         schema = pa.schema({name: kind for name, (_, kind) in columns.items()})
         return pa.concat_tables([schema.empty_table(), *self.batches(columns, filled)])
 
-    def batches(self, columns: Columns, filled: Collection[str] = ()) -> Iterator["pa.TextTable"]:
+    def batches(self, columns: Columns, filled: Collection[str] = ()) -> Iterator["pa.Table"]:
         """Yield the rows in pieces of bounded size.
 
         `columns` maps a name of the caller's choice to a column's index and type. The text columns
@@ -119,7 +119,7 @@ class TextTable:
 
     def _parse(
         self, chunk: bytes, columns: Columns, filled: Collection[str], offset: int
-    ) -> pa.TextTable:
+    ) -> pa.Table:
         """Use the quickest of three parsers that can; only the last says what is wrong."""
         batch = None
         if not self.ragged:
@@ -142,7 +142,7 @@ class TextTable:
         number = lines.line_at(self.path, self.encoding, offset) + line
         return InputError(f"{self.path}, line {number}: {problem}")
 
-    def _parse_clean(self, chunk: bytes, columns: Columns) -> pa.TextTable | None:
+    def _parse_clean(self, chunk: bytes, columns: Columns) -> pa.Table | None:
         """Parse at pyarrow's own speed; return None if any row needs a closer look."""
         quoted = b'"' in chunk
         comments = b"#" in chunk and (chunk[:1] == b"#" or b"\n#" in chunk or b"\r#" in chunk)
@@ -184,7 +184,7 @@ class TextTable:
 
     def _parse_untidy(
         self, chunk: bytes, columns: Columns, filled: Collection[str], offset: int
-    ) -> pa.TextTable:
+    ) -> pa.Table:
         indices = [index for index, _ in columns.values()]
         lines, rows = [], []
         for line, fields in self._untidy_rows(chunk, offset):

@@ -267,7 +267,7 @@ def read_probe_tab(path: FilePath) -> list[tuple[pa.ChunkedArray, Columns]]:
     return pieces
 
 
-def _probes(table: TextTable, batch: pa.TextTable) -> Columns:
+def _probes(table: TextTable, batch: pa.Table) -> Columns:
     def require(good: Mask, expected: str) -> None:
         if not good.all():
             row = batch.slice(good.argmin(), 1).to_pylist()[0]

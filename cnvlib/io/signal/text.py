@@ -128,7 +128,7 @@ def marker_columns(table: TextTable, coordinates: bool) -> dict[str, Any]:
     return name | columns if coordinates and len(columns) == 2 else name
 
 
-def _markers(batch: pa.TextTable, described: Iterable[str]) -> pa.TextTable:
+def _markers(batch: pa.Table, described: Iterable[str]) -> pa.Table:
     """Return the columns that `marker_columns` chose, as a block takes them."""
     markers = batch.select([name for name in described if name != "intensity_only"])
     if "intensity_only" in described:
