@@ -13,6 +13,8 @@ from typing import Any
 
 import numpy as np
 
+ENOUGH_SECONDS = 2
+
 
 @dataclass(frozen=True)
 class Options:
@@ -45,9 +47,9 @@ class Figure:
 
 
 def seconds(work: Callable[[], object], repeats: int = 3) -> float:
-    """Return the shortest of several wall times."""
-    times = []
-    for _ in range(repeats):
+    """Return the shortest of several wall times; work that takes long is repeated less."""
+    times: list[float] = []
+    while len(times) < repeats and sum(times) < ENOUGH_SECONDS:
         start = time.perf_counter()
         work()
         times.append(time.perf_counter() - start)
