@@ -14,6 +14,8 @@ from cnvlib.errors import InputError, some
 
 Axes = Mapping[Any, pd.Index]  # the names along each dimension, as in `xarray.Dataset.indexes`
 
+_TRANSPOSED_COLUMNS = 128  # at once, so that they stay in the cache
+
 
 def assigned(ds: xr.Dataset, variables: Mapping[str, Any]) -> xr.Dataset:
     """Return `ds` with the values that `ArrayData.assign` takes."""
@@ -70,11 +72,28 @@ def as_variable(name: Any, values: Any, dims: tuple[Hashable, ...]) -> xr.Variab
         raise InputError(f"{name!r} is not an array of numbers: {error}") from error
     if array.ndim != len(dims):
         raise InputError(f"{name!r} has shape {array.shape}; expected dimensions {dims}.")
+    if (
+        array.ndim == 2
+        and array.strides[0] < array.strides[1]
+        and not isinstance(values, np.memmap)
+    ):
+        array = _by_rows(array)
     if name == "sex":
         array = genome.name_sexes(array)
     if name == "chrom":
         array = array.astype(str, copy=False)
     return xr.Variable(dims, array, fastpath=True)
+
+
+def _by_rows(array: NDArray[Any]) -> NDArray[Any]:
+    """Return a transposed array with its rows contiguous, or every pass would transpose it again."""
+    if 1 in array.shape or 0 in array.strides:
+        return array
+    out = np.empty(array.shape, array.dtype)
+    for start in range(0, array.shape[1], _TRANSPOSED_COLUMNS):
+        columns = slice(start, start + _TRANSPOSED_COLUMNS)
+        out[:, columns] = array[:, columns]
+    return out
 
 
 def dimension_of(index: pd.Index, axes: Axes) -> Hashable | None:
