@@ -5,7 +5,6 @@ import warnings
 import numpy as np
 import pandas as pd
 
-from cnvlib import genome
 from cnvlib._core.chips import each_chip
 from cnvlib._core.data import ArrayData
 from cnvlib.calls import directions
@@ -166,7 +165,8 @@ def _with_loss_of_y(
     lost, paired = y.as_events(data, n_threads), data.values("pseudoautosomal", default=False)
     others = events[~(events["row"].isin(lost["row"]) & paired[events["first"]])]
     events = pd.concat([lost, others], ignore_index=True)[events.columns]
-    regions = [lost.assign(first=s.start, stop=s.stop) for flag, s in genome.spans(paired) if flag]
+    tips = [span for span, _ in data.ploidy_ranges if paired[span.start]]
+    regions = [lost.assign(first=span.start, stop=span.stop) for span in tips]
     return events, pd.concat([events, *regions]).reset_index(names="origin")
 
 

@@ -252,3 +252,12 @@ def test_results_do_not_depend_on_tiles_or_processes(plain):
         assert len(found)
         pd.testing.assert_frame_equal(found, stage(data, n_threads=1))
     pd.testing.assert_frame_equal(mosaic.detect(data.sel(samples="S01")), elsewhere[0])
+
+
+def test_loss_of_y_leaves_a_mans_other_calls_alone(plain):
+    man, pos = plain.samples.query("sex == 'male'").index[0], plain.values("pos")
+    lrr = plain.values("lrr").copy()
+    lrr[plain.sample_indices(man), plain.chromosomes["Y"]] += 0.55 * np.log2(1 - 0.7)
+    call = {"sample": [man], "chrom": "1", "start": pos[900] - 1, "end": pos[902], "copy_number": 3}
+    kept, found = mosaic.resolve(plain.assign(lrr=lrr), pd.DataFrame(call))
+    assert (len(kept), found["chrom"].tolist()) == (1, ["Y"])
