@@ -46,6 +46,7 @@ VARIABLES = {
     "pfb": Spec(MARKER, "float32", "Population frequency of the B allele.", "alleles.with_pfb"),
     "gc": Spec(MARKER, "float32", "Share of G and C around the marker, 0 to 1.", _READ),
     "pseudoautosomal": Spec(MARKER, "bool", "On X, but diploid in both sexes.", _QC),
+    "y_homologous": Spec(MARKER, "bool", "On X alone, but its probe also reads Y.", _QC),
     "probeset_status": Spec(MARKER, "int8", "Index into hybridization.STATUSES.", _SOLVE),
     "raw_cn_spread": Spec(MARKER, "float32", "Noise of raw_cn, over the usual.", _LOCI),
     "sex": Spec(SAMPLE, "text", "'male', 'female' or missing; inferred after qc.measure.", _QC),

@@ -221,6 +221,8 @@ def _quartiles(
             found = blocks.run(_tile_quartiles, amounts, parts, label="Loci", n_threads=n_threads)
             for part, values in zip(parts, found, strict=True):
                 quartiles[:, group, part.markers] = values
+    reads_y = data.values("y_homologous", default=False)
+    quartiles[:, 0, reads_y], counts[0, reads_y] = np.nan, 0
     return quartiles, counts
 
 

@@ -160,7 +160,8 @@ class CNVhacChain(Chain):
         self.marker_spread = _marker_spread(data)
 
     def emitter(self, tile: Tile) -> Emitter:
-        raw_cn, samples = self.source.read("raw_cn", tile), positions(tile.samples)
+        raw_cn = self.without_y(self.source.read("raw_cn", tile), tile)
+        samples = positions(tile.samples)
         means, spreads = np.array([self.model.means, self.model.spreads], np.float32)
         markers = self.marker_spread[tile.markers]
 

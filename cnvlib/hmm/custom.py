@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from cnvlib import schema
 from cnvlib._core.data import ArrayData
-from cnvlib._core.tiles import Floats, Tile, floats
+from cnvlib._core.tiles import Floats, Tile, floats, positions
 from cnvlib.errors import InputError
 from cnvlib.hmm import engine, transitions
 from cnvlib.hmm.model import Chain, Emitter, Model
@@ -136,7 +136,10 @@ class _ArrayChain(Chain):
             )
             self._require(not np.isposinf(found).any(), "log_emissions", "no plus infinity")
             # A value that no state explains says as little as a missing one.
-            return engine.pack(np.where(np.isfinite(found.max(2, keepdims=True)), found, np.nan))
+            found = np.where(np.isfinite(found.max(2, keepdims=True)), found, np.nan)
+            return engine.pack(
+                self.without_y(found, Tile(positions(tile.samples)[rows], tile.markers))
+            )
 
         return emit
 

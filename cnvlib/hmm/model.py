@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from cnvlib._core.data import ArrayData
 from cnvlib._core.fitted import FilePath, Savable
-from cnvlib._core.tiles import Doubles, Floats, Mask, Tile, length, range_at
+from cnvlib._core.tiles import Doubles, Floats, Mask, Tile, length, positions, range_at
 from cnvlib.errors import InputError
 from cnvlib.hmm.engine import batch_size
 from cnvlib.hmm.segmenting import Runs, likeliest_runs
@@ -32,6 +32,7 @@ class Chain(ABC):
         self.copies = tuple(copies)
         self.pos = data.values("pos")
         self.ploidy_ranges = data.ploidy_ranges
+        self.y_homologous = data.values("y_homologous", default=False)
 
     @abstractmethod
     def emitter(self, tile: Tile) -> Emitter:
@@ -61,6 +62,15 @@ class Chain(ABC):
     def called_ploidy(self, tile: Tile) -> NDArray[np.int8]:
         """Return each sample's expected copies in a tile in one ploidy range; 0 if it is not called."""
         return range_at(self.ploidy_ranges, tile.markers)[1][tile.samples]
+
+    def without_y(self, signal: Floats, tile: Tile) -> Floats:
+        """Return a tile's signal, missing where a male's marker on X also reads his Y."""
+        if not (homologous := self.y_homologous[tile.markers]).any():
+            return signal
+        _, ploidy = range_at(self.ploidy_ranges, positions(tile.markers)[homologous])
+        signal = signal.copy()
+        signal[np.ix_(ploidy[tile.samples] == 1, homologous)] = np.nan
+        return signal
 
     def batches(self, tile: Tile) -> Iterator[tuple[NDArray[np.intp], int]]:
         """Yield the rows that are called in a tile in one ploidy range, with the ploidy they share."""

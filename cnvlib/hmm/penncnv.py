@@ -31,7 +31,7 @@ NO_COPY_BAND = 4  # of BAF; the others are at 0, 1/4, 1/3 and 1/2, and their mir
 DECAY_LENGTHS = (1e5, 1e5, 1e5, 1e8, 1e5, 1e5)
 PFB_LIMITS = 0.01, 0.99  # PennCNV's, so that no genotype is impossible
 CHAIN_INPUTS = (
-    *("lrr", "baf", "pfb", "polymorphic", "pseudoautosomal", "sex"),
+    *("lrr", "baf", "pfb", "polymorphic", "pseudoautosomal", "y_homologous", "sex"),
     *("lrr_sd", "lrr_median", "baf_median", "x_lrr", "y_lrr"),
 )
 
@@ -150,8 +150,8 @@ class PennCNVChain(Chain):
     def read(self, tile: Tile) -> tuple[Floats, Floats]:
         """Return a tile's LRR and BAF."""
         lrr = self.source.read("lrr", tile)
-        has_baf = "baf" in self.source
-        return lrr, self.source.read("baf", tile) if has_baf else np.full_like(lrr, np.nan)
+        baf = self.source.read("baf", tile) if "baf" in self.source else np.full_like(lrr, np.nan)
+        return self.without_y(lrr, tile), self.without_y(baf, tile)
 
     def terms(self, tile: Tile, rows: NDArray[np.intp], ploidy: int) -> KernelTerms:
         """Return the kernels' arguments after the signal, for rows of a tile in one ploidy range."""

@@ -123,6 +123,7 @@ def _sites(data: ArrayData) -> list[pa.Array]:
     require_plain(data.chromosomes, "chromosome")
     # On X, PennCNV would take a man's two copies of the pseudoautosomal regions for a gain.
     paired = data.values("pseudoautosomal", default=False)
+    paired = paired | data.values("y_homologous", default=False)
     chrom = np.where(paired, genome.PSEUDOAUTOSOMAL, data.values("chrom"))
     return [pa.array(column) for column in (data.values("marker"), chrom, data.values("pos"))]
 

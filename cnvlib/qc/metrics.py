@@ -95,7 +95,9 @@ def scope(data: ArrayData, source: Source, n_threads: int | None) -> Scope:
 
 def _x_core(data: ArrayData) -> NDArray[np.intp]:
     span = data.chromosomes.get(genome.SPECIES[data.species].shared, slice(0, 0))
-    core = np.arange(span.start, span.stop)[~data.values("pseudoautosomal", default=False)[span]]
+    paired = data.values("pseudoautosomal", default=False)
+    paired = paired | data.values("y_homologous", default=False)
+    core = np.arange(span.start, span.stop)[~paired[span]]
     if data.species == "human":
         return core[~genome.maybe_pseudoautosomal(data.values("pos")[core], data.build)]
     end = int(_X_END_SHARE * len(core))

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from cnvlib import blocks, genome
 from cnvlib._core.data import ArrayData
 from cnvlib._core.robust import MEDIAN_TO_SD, median, row_medians
-from cnvlib._core.tiles import Doubles, Floats, Mask, Source, Tile
+from cnvlib._core.tiles import Doubles, Floats, Mask, Source, Tile, length
 from cnvlib.errors import InputError
 from cnvlib.qc.metrics import HETEROZYGOUS, Scope
 
@@ -150,6 +150,22 @@ def pseudoautosomal(
         if sums.max() >= _MIN_LOG_RATIO:
             labelled[side][: sums.argmax()] = True
     return mask
+
+
+def y_homologous(data: ArrayData, paired: Mask) -> Mask:
+    """Return those of the `paired` markers that lie scattered among the ordinary ones of X.
+
+    Illumina labels some markers of the X-transposed region XY, because their probes also read Y.
+    """
+    span = data.chromosomes.get(genome.SPECIES[data.species].shared, slice(0, 0))
+    scattered = np.zeros(data.n_markers, bool)
+    for _, run in genome.spans(paired[span])[1:-1]:
+        scattered[span][run] = paired[span][run.start] and (
+            data.species == "human" or length(run) < MIN_X_MARKERS
+        )
+    if data.species == "human":
+        scattered[span] &= ~genome.maybe_pseudoautosomal(data.values("pos")[span], data.build)
+    return scattered | data.values("y_homologous", default=False)
 
 
 def _evidence_of_two_copies(

@@ -108,6 +108,8 @@ def measure(data: ArrayData, *, n_threads: int | None = None) -> ArrayData:
     usual = pd.notna(sexes) & pd.isna(karyotype) & ~(drifted | mixed | flat)
     single = sexes == genome.SPECIES[data.species].heterogametic
     paired = sex.pseudoautosomal(data, source, usual & single, usual & ~single, n_threads)
+    if (scattered := sex.y_homologous(data, paired)).any():
+        data, paired = data.assign(y_homologous=scattered), paired & ~scattered
     faults = {
         "mixed DNA": mixed,
         "scattered BAF": drifted & ~mixed,

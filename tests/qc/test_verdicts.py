@@ -215,3 +215,27 @@ def test_a_males_pseudoautosomal_deletion_leaves_one_copy(data, labelled):
     (call,) = study.calls.query("chrom == 'X'").itertuples()
     assert (call.sample, call.copy_number) == (data.values("sample")[males[0]], 1)
     assert call.end == data.values("pos")[tip][-1]
+
+
+@pytest.mark.parametrize("method", ["cohort", "penncnv", "gwcnv", "cnvhac"])
+@pytest.mark.parametrize("alone", [True, False])
+def test_scattered_xy_markers_neither_cut_a_call_nor_make_one(data, method, alone):
+    males, women = of_sex(data, "male"), of_sex(data, "female")
+    first = data.chromosomes["X"].start + 80
+    transposed = first + np.r_[0:4, 7, 10:22, 25:60:3]
+    lrr, baf, markers = data.values("lrr").copy(), data.values("baf").copy(), data.markers
+    lrr[np.ix_(males, transposed)] = lrr[np.ix_(np.resize(women, len(males)), transposed)]
+    baf[np.ix_(males, transposed)] = 0.5
+    lost = women[0], slice(first - 5, first + 65)
+    lrr[lost], baf[lost] = lrr[lost] - 0.6, baf[lost].round()
+    markers.loc[markers.index[transposed], "chrom"] = "XY"
+    labelled = ArrayData.from_arrays(markers=markers, samples=data.samples, lrr=lrr, baf=baf)
+    if alone and method == "cnvhac":
+        pytest.skip("CNVhac needs a pool")
+    study = analyze(labelled.isel(samples=males[:1]) if alone else labelled, method=method)
+    assert np.flatnonzero(study.data.values("y_homologous")).tolist() == transposed.tolist()
+    assert len(study.data.ploidy_ranges) == len(data.chromosomes)
+    calls = study.calls.query("chrom == 'X'")
+    expected = [] if alone else [[data.values("sample")[women[0]], 1]]
+    assert calls[["sample", "copy_number"]].to_numpy().tolist() == expected
+    assert (calls["n_markers"] > 65).all()

@@ -103,6 +103,7 @@ class CohortChain(Chain):
 
     def with_baf(self, lrr: Floats, tile: Tile) -> tuple[Floats, Floats]:
         """Return what `read` does, for a tile of this `lrr`."""
+        lrr = self.without_y(lrr, tile)
         if "baf" not in self.source:
             return lrr, np.full_like(lrr, np.nan)
         baf = self.source.read("baf", tile)
