@@ -291,7 +291,8 @@ cdef inline void normalise(const vec *weights, vec *out, int states) noexcept no
 
 
 cdef inline void smooth(
-    vec *cells, const float *transitions, vec *filtered, Py_ssize_t markers, int states,
+    const vec *logs, const float *transitions, vec *cells, vec *filtered, Py_ssize_t markers,
+    int states,
 ) noexcept nogil:
     cdef vec message[STATE_LIMIT]
     cdef vec emitted[STATE_LIMIT]
@@ -302,7 +303,7 @@ cdef inline void smooth(
     start(message, states, 0, 1)
     for j in range(markers):
         into = transitions + j * states * states
-        relative(cells + j * states, emitted, states)
+        relative(logs + j * states, emitted, states)
         for k in range(states):
             emitted[k] = vexp(emitted[k])
             cells[j * states + k] = emitted[k]
@@ -319,7 +320,7 @@ cdef inline void smooth(
         for k in range(states):
             emitted[k] = cells[j * states + k] * message[k]
             step[k] = filtered[j * states + k] * message[k]
-        normalise(step, cells + j * states, states)
+        normalise(step, filtered + j * states, states)
         for i in range(states):
             step[i] = emitted[0] * into[i * states]
             for k in range(1, states):
@@ -328,30 +329,35 @@ cdef inline void smooth(
 
 
 def forward_backward(
-    float[:, :, :, ::1] cells, const float[:, :, ::1] transitions, float[:, :, :, ::1] scratch,
+    const float[:, :, :, ::1] log_emissions, const float[:, :, ::1] transitions,
+    float[:, :, :, ::1] scratch, float[:, :, :, ::1] out,
 ):
-    """Replace log emissions by posteriors, rescaling at each marker.
+    """Set `out`, which may be `log_emissions`, to the posteriors, rescaling at each marker.
 
     That cannot underflow while every transition is at least 1e-15. `scratch` is shaped like one
-    group of `cells`.
+    group of the emissions.
     """
-    cdef Py_ssize_t markers = cells.shape[1], group
-    cdef int states = cells.shape[2]
+    cdef Py_ssize_t markers = log_emissions.shape[1], group
+    cdef int states = log_emissions.shape[2]
     cdef unsigned before
-    cdef vec *filtered
+    cdef const vec *logs
+    cdef vec *cells
+    cdef vec *posterior
     cdef const float *moves
-    check(cells, transitions)
-    check_alike(cells[:1], scratch)
+    check(log_emissions, transitions)
+    check_alike(log_emissions[:1], scratch)
+    check_alike(log_emissions, out)
     with nogil:
         before = flush_subnormals()
-        for group in range(cells.shape[0]):
-            moves, filtered = &transitions[0, 0, 0], <vec *>&scratch[0, 0, 0, 0]
+        for group in range(log_emissions.shape[0]):
+            logs, moves = <const vec *>&log_emissions[group, 0, 0, 0], &transitions[0, 0, 0]
+            cells, posterior = <vec *>&scratch[0, 0, 0, 0], <vec *>&out[group, 0, 0, 0]
             if states == 5:
-                smooth(<vec *>&cells[group, 0, 0, 0], moves, filtered, markers, 5)
+                smooth(logs, moves, cells, posterior, markers, 5)
             elif states == 6:
-                smooth(<vec *>&cells[group, 0, 0, 0], moves, filtered, markers, 6)
+                smooth(logs, moves, cells, posterior, markers, 6)
             else:
-                smooth(<vec *>&cells[group, 0, 0, 0], moves, filtered, markers, states)
+                smooth(logs, moves, cells, posterior, markers, states)
         restore_subnormals(before)
 
 

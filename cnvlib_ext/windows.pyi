@@ -3,7 +3,7 @@ from numpy.typing import NDArray
 
 Floats = NDArray[np.float32]
 
-MAX_WIDTH: int
+WIDTHS: tuple[int, ...]
 N_SHARES: int
 
 def carrier_scores(

@@ -4,50 +4,55 @@ from cnvlib_ext.baf_bands cimport STATES
 from cnvlib_ext.rows cimport check_rows
 from cnvlib_ext.simd cimport (
     LANES, flush_subnormals, lane_sum, load, present, restore_subnormals, splat, store, vclip, vec,
-    vexp, vlog, vmax, vmin, where,
+    rough_exp2, vlog, vmax, vmin, where,
 )
 
 cdef enum:
     WIDEST = 8  # markers
-    SHARES = 4
-    GROUPS = 4  # whose factors float32 can multiply
+    SIZES = 6
+    SHARES = 3
+    GROUPS = 8  # whose factors are multiplied before one logarithm is taken
 
-MAX_WIDTH = WIDEST
+WIDTHS = (1, 2, 3, 4, 6, WIDEST)
 N_SHARES = SHARES
+cdef float LOG2_E = 1.442695
 
 
 cdef inline void add_scores(
     const vec *ratios, Py_ssize_t stride, int groups, int widest, const float *shares, float cap,
     float *out,
 ) noexcept nogil:
-    cdef vec window[GROUPS]
-    cdef vec product[SHARES]
-    cdef vec excess
-    cdef int width, group, k
+    cdef vec product[SIZES * SHARES]
+    cdef vec window, excess
+    cdef int width, size, group, k
+    for k in range(SIZES * SHARES):
+        product[k] = splat(1)
     for group in range(groups):
-        window[group] = splat(1)
-    for width in range(widest):
-        for k in range(SHARES):
-            product[k] = splat(1)
-        for group in range(groups):
-            window[group] = vmin(
-                window[group] * ratios[group * stride + width * STATES], splat(1e25)
-            )
-            excess = vmin(window[group], splat(cap)) - splat(1)
-            for k in range(SHARES):
-                product[k] = product[k] * (excess * shares[k] + splat(1))
-        for k in range(SHARES):
-            out[width * SHARES + k] += lane_sum(vlog(product[k]))
+        window, size = splat(1), 0
+        for width in range(1, WIDEST + 1):
+            # Past the last marker the ratio is 0, so that no window ends there.
+            if width <= widest:
+                window = window * ratios[group * stride + (width - 1) * STATES]
+            else:
+                window = splat(0)
+            if width <= 4 or width % 2 == 0:
+                excess = vmin(window, splat(cap)) - splat(1)
+                for k in range(SHARES):
+                    product[size + k] = product[size + k] * (excess * shares[k] + splat(1))
+                size += SHARES
+    for k in range(SIZES * SHARES):
+        out[k] += lane_sum(vlog(vmin(product[k], splat(1e37))))
 
 
 def carrier_scores(
     float[:, :, :, ::1] cells, int normal, const float[::1] shares, float cap, float rarer,
     float[:, :, :, ::1] out,
 ):
-    """Add to out[first marker, direction, width - 1, share] the sum of log(1 - share + share * R).
+    """Add to out[first marker, direction, one of WIDTHS, share] the sum of log(1 - share + share * R).
 
     R is a sample's likelihood ratio for a loss or a gain over the window, up to `cap`; a change of
-    two copies counts `rarer` at each marker. The packed log emissions in `cells` are overwritten.
+    two copies counts `rarer` at each marker, and no marker for over 2 ** 15 either way. The packed
+    log emissions in `cells` are overwritten.
     """
     cdef Py_ssize_t groups = cells.shape[0], markers = cells.shape[1], group, j, part
     cdef int direction
@@ -56,7 +61,7 @@ def carrier_scores(
     cdef unsigned before
     if (
         (cells.shape[2], cells.shape[3], shares.shape[0]) != (STATES, LANES, SHARES)
-        or (out.shape[0], out.shape[1], out.shape[2], out.shape[3]) != (markers, 2, WIDEST, SHARES)
+        or (out.shape[0], out.shape[1], out.shape[2], out.shape[3]) != (markers, 2, SIZES, SHARES)
         or normal not in (1, 2) or not 1 <= cap <= 1e9
     ):
         raise ValueError("the arrays do not match")
@@ -67,7 +72,8 @@ def carrier_scores(
                 own = <vec *>&cells[group, j, 0, 0]
                 loss = vmax(own[normal - 1], own[0] + rarer) - own[normal]
                 gain = vmax(own[normal + 1], own[normal + 2] + rarer) - own[normal]
-                own[0], own[1] = vexp(vmin(loss, splat(25))), vexp(vmin(gain, splat(25)))
+                own[0] = rough_exp2(vclip(loss * splat(LOG2_E), splat(-15), splat(15)))
+                own[1] = rough_exp2(vclip(gain * splat(LOG2_E), splat(-15), splat(15)))
         for part in range((groups + GROUPS - 1) // GROUPS):
             for j in range(markers):
                 for direction in range(2):

@@ -97,7 +97,7 @@ class Anchors:
         if not self.projecting:
             return np.ones(len(z), np.float32)
         bound, size = const.HUBER_SDS * sd[:, None], const.CORRELATED_RUN
-        runs = _binned(np.nan_to_num(z.clip(-bound, bound), copy=False), size)
+        runs = _binned(robust.without_nan(z.clip(-bound, bound)), size)
         sums = runs @ np.ones(size, np.float32)
         ratio = np.einsum("ij,ij->i", sums, sums) / np.einsum("ijk,ijk->i", runs, runs).clip(1e-9)
         return floats(ratio.clip(1, const.MAX_INFLATION))

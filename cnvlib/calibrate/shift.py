@@ -88,6 +88,12 @@ class Shift(Savable):
             out *= self.response[markers]
         return out
 
+    def blank(self, samples: ArrayLike, markers: Index, *signals: Floats) -> None:
+        """Set the cells of the runs to NaN, in each of `signals`."""
+        runs = self.within(samples, markers)
+        for signal in signals:
+            kernel.paint(np.stack(runs[:3], 1), np.full_like(runs.amount, np.nan), signal)
+
     def of_samples(self, samples: Integers) -> "Shift":
         """Return the shift of these samples, numbered in their order."""
         runs = self.within(samples, slice(0, self.n_markers))

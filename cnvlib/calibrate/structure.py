@@ -3,6 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from cnvlib._core.robust import without_nan
 from cnvlib._core.tiles import Floats, floats
 from cnvlib.calibrate import constants as const
 from cnvlib.calibrate.anchors import Anchors
@@ -60,7 +61,7 @@ def _mean_penalty(values: Floats, scale: Floats) -> float:
     n, total = len(values), float(np.median(scale)) ** 2
     if n == 1:
         return 2 / total
-    clipped = np.nan_to_num(values.clip(-const.MAX_RESIDUAL, const.MAX_RESIDUAL))
+    clipped = without_nan(values.clip(-const.MAX_RESIDUAL, const.MAX_RESIDUAL))
     products = (clipped.sum(0, dtype=np.float64) ** 2).sum() - np.einsum(
         "ij,ij->i", clipped, clipped
     ).sum()
@@ -71,23 +72,25 @@ def _without_trends(values: Floats) -> Floats:
     """Return values less a running mean, which is longer than waves and shorter than mosaics."""
     from scipy.ndimage import uniform_filter1d
 
-    return values - uniform_filter1d(np.nan_to_num(values.clip(-1, 1)), const.TREND_MARKERS, axis=1)
+    return values - uniform_filter1d(without_nan(values.clip(-1, 1)), const.TREND_MARKERS, axis=1)
 
 
 def _standardised(residuals: Floats, scale: Floats, noise: Floats) -> Floats:
     z = residuals / noise
     z /= scale[:, None]
-    z[np.isnan(z)] = 0
-    return z.clip(-const.MAX_COMPONENT_SDS, const.MAX_COMPONENT_SDS, out=z)
+    return without_nan(z).clip(-const.MAX_COMPONENT_SDS, const.MAX_COMPONENT_SDS, out=z)
 
 
 def _components(z: Floats) -> tuple[Floats, Floats]:
     """Return the unit loadings of the components above the noise, and their penalties."""
+    from scipy.linalg import eigh
+
     n, m = z.shape
-    variances, vectors = np.linalg.eigh(z @ z.T / m)
+    gram, n_top = z @ z.T / m, min(2 * const.MAX_COMPONENTS, n)
+    variances = eigh(gram, eigvals_only=True, check_finite=False, driver="ev")
     floor = np.median(variances[1:])
+    variances, vectors = eigh(gram, subset_by_index=(n - n_top, n - 1), check_finite=False)
     strong = np.flatnonzero(variances > floor * const.EDGE_MARGIN * (1 + np.sqrt(n / m)) ** 2)[::-1]
-    strong = strong[: 2 * const.MAX_COMPONENTS]
     weight = np.sort((vectors[:, strong].T @ z) ** 2)
     local = weight[:, -int(const.LOCAL_MARKERS * m) :].sum(1) > const.LOCAL_WEIGHT * weight.sum(1)
     kept = strong[~local][: min(const.MAX_COMPONENTS, n // const.SAMPLES_PER_COMPONENT)]

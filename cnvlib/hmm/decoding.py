@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from cnvlib import blocks, calls
 from cnvlib._core.chips import each_chip
 from cnvlib._core.data import ArrayData
+from cnvlib._core.robust import without_nan
 from cnvlib._core.tiles import Floats, Tile, compact, positions
 from cnvlib.errors import InputError
 from cnvlib.hmm import engine, posterior
@@ -185,7 +186,6 @@ def each_batch(
     chain: Chain, tile: Tile, emit: Emitter
 ) -> Iterator[tuple[NDArray[np.intp], int, Floats, Floats]]:
     """Yield rows of a tile of one whole ploidy range, with their ploidy, emissions and transitions."""
-    assert isinstance(tile.markers, slice)
     transitions = cache(partial(chain.transitions, tile.markers))
     for rows, ploidy in chain.batches(tile):
         yield rows, ploidy, emit(rows, ploidy), transitions(ploidy)
@@ -226,17 +226,16 @@ def posterior_cells(
 
     With them come their log emissions less the normal state's, and the transitions.
     """
-    assert isinstance(tile.markers, slice)
     for ploidy, batches in groupby(each_batch(chain, tile, emit), key=itemgetter(1)):
         parts, normal = [], chain.copies.index(ploidy)
+        refine = chain.refiner(tile.markers, ploidy)
         for rows, _, emitted, transitions in batches:
-            smoothed = engine.reused("posterior", emitted.shape)
-            smoothed[:] = emitted
-            smoothed = engine.forward_backward_packed(smoothed, transitions)
-            chain.refine(smoothed, tile.markers, ploidy)
+            smoothed = engine.forward_backward_packed(emitted, transitions, keep=True)
+            if refine:
+                refine(smoothed)
             row, marker, p = engine.changed_cells(smoothed, len(rows), normal, least)
             group, lane = np.divmod(row, emitted.shape[3])
-            logs = np.nan_to_num(emitted[group, marker, :, lane])
+            logs = without_nan(emitted[group, marker, :, lane])
             parts.append((rows[row], marker, p, logs - logs[:, normal, None]))
         *cells, log_ratios = map(np.concatenate, zip(*parts, strict=True))
         yield ploidy, engine.ChangedCells(*cells), log_ratios, transitions
@@ -246,10 +245,9 @@ def posterior_runs(
     chain: Chain, tile: Tile, emit: Emitter, least: float
 ) -> Iterator[tuple[int, engine.ChangedCells, Runs]]:
     """Yield each ploidy, its cells, and the runs of raised probability, by position in the tile."""
-    assert isinstance(tile.markers, slice)
     along = chain.linked(tile.markers), chain.pos[tile.markers]
-    for ploidy, cells, *evidence in posterior_cells(chain, tile, emit, least):
-        runs = probable_runs(cells, *evidence, chain.copies, ploidy, *along)
+    for ploidy, cells, log_ratios, transitions in posterior_cells(chain, tile, emit, least):
+        runs = probable_runs(cells, log_ratios, transitions, chain.copies, ploidy, *along)
         log_odds = chain.doubt(runs.log_odds, runs.copy_number > ploidy)
         if log_odds is not runs.log_odds:
             discount(cells, runs, log_odds, chain.copies, ploidy)

@@ -119,13 +119,15 @@ def _forward(log_emissions: Floats, transitions: Floats) -> tuple[Floats, Double
     return predicted, log_likelihood.ravel()
 
 
-def forward_backward_packed(log_emissions: Floats, transitions: Floats) -> Floats:
-    """Return packed posteriors. They may take the place of `log_emissions`."""
+def forward_backward_packed(
+    log_emissions: Floats, transitions: Floats, keep: bool = False
+) -> Floats:
+    """Return packed posteriors. They are `reused` with `keep`, and else overwrite the emissions."""
     if min(transitions[1:].min(initial=1), transitions[0, 0].min()) >= MIN_RESCALABLE:
-        kernel.forward_backward(
-            log_emissions, transitions, reused("recursion", log_emissions[:1].shape)
-        )
-        return log_emissions
+        out = reused("posterior", log_emissions.shape) if keep else log_emissions
+        scratch = reused("recursion", log_emissions[:1].shape)
+        kernel.forward_backward(log_emissions, transitions, scratch, out)
+        return out
     # The backward pass is the forward pass of the reversed chain.
     reverse = np.concatenate([np.ones_like(transitions[:1]), transitions[:0:-1].swapaxes(1, 2)])
     before = _forward(log_emissions, transitions)[0]

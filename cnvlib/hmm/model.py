@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from cnvlib._core.data import ArrayData
 from cnvlib._core.fitted import FilePath, Savable
-from cnvlib._core.tiles import Doubles, Floats, Mask, Tile, length, positions, range_at
+from cnvlib._core.tiles import Doubles, Floats, Index, Mask, Tile, length, positions, range_at
 from cnvlib.errors import InputError
 from cnvlib.hmm.engine import batch_size
 from cnvlib.hmm.segmenting import Runs, likeliest_runs
@@ -56,8 +56,9 @@ class Chain(ABC):
         """Return the log odds of runs from the posterior, less any doubt that it cannot hold."""
         return log_odds
 
-    def refine(self, posterior: Floats, markers: slice, ploidy: int) -> None:  # noqa: B027
-        """Change a packed posterior in place, after forward-backward. By default it stays."""
+    def refiner(self, markers: Index, ploidy: int) -> Callable[[Floats], None] | None:
+        """Return what changes a packed posterior in place after forward-backward, if anything."""
+        return None
 
     def called_ploidy(self, tile: Tile) -> NDArray[np.int8]:
         """Return each sample's expected copies in a tile in one ploidy range; 0 if it is not called."""

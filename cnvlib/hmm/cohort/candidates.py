@@ -8,7 +8,7 @@ import numpy as np
 from cnvlib import blocks
 from cnvlib._core import robust
 from cnvlib._core.ranges import Integers, depth, expand
-from cnvlib._core.tiles import Floats, Index, Mask, Tile, floats, length, positions
+from cnvlib._core.tiles import Floats, Index, Mask, Tile, compact, floats, length, positions
 from cnvlib.calibrate import constants as const
 from cnvlib.calibrate import layout
 from cnvlib.calibrate.shift import Segments, Shift
@@ -18,9 +18,12 @@ from cnvlib.hmm.decoding import posterior_runs
 from cnvlib_ext import windows as kernel
 
 SCAN_CELLS = 1 << 20
-MIN_SCAN_MARKERS = 512
+MIN_SCAN_MARKERS, MAX_SCAN_MARKERS = 512, 4096
+SCAN_SAMPLES = 128  # at a time
 MIN_CORRELATED_SAMPLES = 10
+SURVEYED_SAMPLES, MAX_STRIDE = 32, 8  # every so many is surveyed, so that no plate is missed
 MEASURED_CELLS = 64  # of a run, from which its level is taken
+_WIDTHS = np.array(kernel.WIDTHS)
 _LAGS = np.array([0, 1, 2, 13])  # the last shows how markers correlate by chance
 
 
@@ -44,11 +47,28 @@ class Windows(NamedTuple):
         return Windows._make(column[keep] for column in self)
 
 
-def plain_cnvs(chain: CohortChain, samples: Index) -> Segments:
-    """Return the CNVs that are plain in each of `samples` alone."""
+def plain_cnvs(chain: CohortChain, samples: Integers) -> Segments:
+    """Return the CNVs that are plain in each of `samples` alone, as far as a calibration minds.
+
+    Of many samples only some are looked at everywhere, and the rest where those have a long CNV or
+    share a short one. What the rest alone have is too rare to sway a robust fit.
+    """
+    stride = min(-(-len(samples) // SURVEYED_SAMPLES), MAX_STRIDE)
+    some, others = samples[::stride], np.delete(samples, np.s_[::stride])
     spans = [span for span, ploidy in chain.ploidy_ranges if ploidy[samples].any()]
-    tiles = blocks.by_chromosomes(samples, spans)
-    return Segments.joined(*blocks.run(_plain_in, chain, tiles, label="Plain CNVs"))
+    tiles = blocks.by_chromosomes(compact(some), spans)
+    found = Segments.joined(*blocks.run(_plain_in, chain, tiles, label="Plain CNVs"))
+    size, n_markers = found.stop - found.first, len(chain.pos)
+    shared = np.r_[0, (depth(found.first, found.stop, n_markers) > 1).cumsum()]
+    telling = found.where((size > const.LONG_CNV) | (shared[found.stop] > shared[found.first]))
+    margin = const.LONG_CNV + (telling.stop - telling.first) // 2
+    ends = (telling.first - margin).clip(0), (telling.stop + margin).clip(max=n_markers)
+    near = depth(*ends, n_markers) > 0
+    parts = [compact(span.start + np.flatnonzero(near[span])) for span in spans if near[span].any()]
+    tiles = [
+        tile for part in parts if len(others) for tile in blocks.by_samples(compact(others), part)
+    ]
+    return Segments.joined(found, *blocks.run(_plain_in, chain, tiles, label="Shared CNVs"))
 
 
 def _plain_in(chain: CohortChain, tile: Tile) -> Segments:
@@ -67,9 +87,11 @@ def _plain_in(chain: CohortChain, tile: Tile) -> Segments:
         usual = chain.emissions.steps(ploidy)[runs.copy_number]
         off = np.nan_to_num(robust.row_medians(lrr[runs.sample[:, None], column] - level) - usual)
         amount = np.where(runs.copy_number, usual + off * size / (size + const.LONG_CNV), np.nan)
-        start = positions(tile.markers)[0]
+        marker = positions(tile.markers)
         sample = positions(tile.samples)[runs.sample]
-        parts.append(Segments(sample, runs.first + start, runs.stop + start, floats(amount)))
+        parts.append(
+            Segments(sample, marker[runs.first], marker[runs.stop - 1] + 1, floats(amount))
+        )
     return Segments.joined(*parts)
 
 
@@ -102,7 +124,8 @@ def scan(chain: CohortChain, group: Group, long_cnvs: Shift) -> tuple[Windows, F
 
     With them comes the share of samples in which each marker alone is dim, and bright.
     """
-    cells = max(SCAN_CELLS, length(group.samples) * MIN_SCAN_MARKERS)
+    n = length(group.samples)
+    cells = int(np.clip(SCAN_CELLS, n * MIN_SCAN_MARKERS, max(n, 32) * MAX_SCAN_MARKERS))
     tiles = [
         (tile, span.stop)
         for span in group.spans
@@ -123,16 +146,17 @@ def _scan_tile(
     """Return which markers share a window with the one before, and each marker's failures."""
     (samples, own), end = part
     assert isinstance(own, slice)
-    tile = Tile(samples, slice(own.start, min(own.stop + kernel.MAX_WIDTH, end)))
+    tile = Tile(samples, slice(own.start, min(own.stop + _WIDTHS[-1], end)))
     lrr, baf = chain.read(tile)
-    if (expected := long_cnvs.read(positions(samples), tile.markers)) is not None:
-        lrr, baf = (np.where(expected == 0, signal, np.float32(np.nan)) for signal in (lrr, baf))
+    long_cnvs.blank(positions(samples), tile.markers, lrr, baf)
     n, m = tile.shape
     shares = floats(np.geomspace(min(2 / n, 0.3), 0.5 if n < 10 else 0.25, kernel.N_SHARES))
-    scores = np.zeros((m, 2, kernel.MAX_WIDTH, kernel.N_SHARES), np.float32)
-    emit, size = chain.emitter_of(tile, lrr, baf), engine.batch_size(m // 4)
+    scores = np.zeros((m, 2, len(_WIDTHS), kernel.N_SHARES), np.float32)
+    emit, size = chain.emitter_of(tile, lrr, baf), SCAN_SAMPLES
     # No one sample makes a locus, unless it weighs on the calibration of few others.
-    cap = max(n, 100) * np.exp(const.MIN_SCAN_SCORE)
+    # Nor does a sample's ratio count for more than a CNV of its own allows.
+    entry, leaving = chain.rates.by_state(group.ploidy)
+    cap = min(max(n, 100) * np.exp(const.MIN_SCAN_SCORE), 2 / (entry / leaving).sum())
     for first in range(0, n, size):
         emitted = emit(np.arange(first, min(first + size, n)), group.ploidy)
         kernel.carrier_scores(emitted, group.ploidy, shares, cap, np.log(const.DEAD_SHARE), scores)
@@ -146,11 +170,12 @@ def _scan_tile(
     failures[failing] = shares[alone[failing].argmax(1)]
     first, stop = _best_windows(scores, length(own))
     # A longer locus is found in pieces, of which the whole ones are nearly as wide as they may be.
-    wide = stop - first >= kernel.MAX_WIDTH - 2
+    wide = stop - first >= _WIDTHS[-2]
     joined, covered = depth(first + 1, stop, m) > 0, np.r_[False, depth(first, stop, m) > 0, False]
     ends = np.r_[first[wide], stop[wide]]
     joined[ends[covered[ends] & covered[ends + 1]]] = True
-    lrr -= chain.normal_level(tile.markers, group.kind, group.ploidy)
+    if group.ploidy == 1:
+        lrr -= chain.normal_level(tile.markers, group.kind, group.ploidy)
     noise = chain.noise[group.kind][samples]
     return joined | _correlated(lrr, noise, chain.terms.noise[tile.markers]), failures.T
 
@@ -158,20 +183,19 @@ def _scan_tile(
 def _best_windows(scores: Floats, n_first: int) -> tuple[Integers, Integers]:
     """Return windows that score above their best marker alone: the best first, without overlaps."""
     high = np.flatnonzero(scores[:n_first] > const.MIN_SCAN_SCORE) // kernel.N_SHARES
-    first, direction, extra = np.unravel_index(np.unique(high), scores.shape[:3])
-    score = scores[first, direction, extra].max(1, initial=0)
-    marker, window = expand(first, first + extra + 1)
+    first, direction, size = np.unravel_index(np.unique(high), scores.shape[:3])
+    score, stop = scores[first, direction, size].max(1, initial=0), first + _WIDTHS[size]
+    marker, window = expand(first, stop)
     alone = np.zeros(len(first), np.float32)
     np.maximum.at(alone, window, scores[marker, direction[window], 0].max(1, initial=0))
     # The cap on a sample's ratio makes a window no better than its part: take the longer.
-    order = np.argsort(-score - 0.01 * extra, kind="stable")
-    order = order[(score > alone + const.SCAN_MARGIN)[order]]
+    order = np.argsort(-score - 0.01 * size, kind="stable")
     taken, chosen = bytearray(len(scores)), []
-    for start, stop in zip(first[order].tolist(), (first + extra + 1)[order].tolist(), strict=True):
-        if not any(taken[start:stop]):
-            taken[start:stop] = b"\1" * (stop - start)
-            chosen.append((start, stop))
-    return tuple(np.array(chosen, np.intp).reshape(-1, 2).T)
+    for k in order[(score > alone + const.SCAN_MARGIN)[order]].tolist():
+        if not any(taken[first[k] : stop[k]]):
+            taken[first[k] : stop[k]] = b"\1" * (stop[k] - first[k])
+            chosen.append(k)
+    return first[chosen], stop[chosen]
 
 
 def _correlated(lrr: Floats, sample_noise: Floats, marker_noise: Floats) -> Mask:

@@ -1,6 +1,7 @@
 """The cohort model bound to calibrated data: its emissions and transitions."""
 
 from math import exp, lgamma, pi, sqrt
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -8,6 +9,7 @@ from numpy.typing import NDArray
 
 from cnvlib._core.data import ArrayData
 from cnvlib._core.ranges import Integers, expand
+from cnvlib._core.robust import without_nan
 from cnvlib._core.tiles import (
     Doubles,
     Floats,
@@ -138,7 +140,7 @@ class CohortChain(Chain):
             kernel.emissions(*signal, tables[ploidy], own, ploidy, *shape, self.gain_bands, out)
             kernel.share_failures(out, fragments, tables[ploidy], weights, ploidy)
             for states, odds in zip((slice(0, 2), slice(3, None)), haplotype_odds, strict=False):
-                out[:, column, states] += np.nan_to_num(engine.pack(odds, rows))[:, :, None]
+                out[:, column, states] += without_nan(engine.pack(odds, rows))[:, :, None]
             return out
 
         return emit
@@ -207,14 +209,15 @@ class CohortChain(Chain):
         )
         return floats(table.T)
 
-    def linked(self, markers: slice) -> Mask:
-        return np.r_[False, np.diff(self.pos[markers]) <= self.max_gap]
+    def linked(self, markers: Index) -> Mask:
+        follows = np.diff(positions(markers)) == 1
+        return np.append(False, follows & (np.diff(self.pos[markers]) <= self.max_gap))
 
     def all_linked(self) -> Mask:
         """Return `linked` for every marker."""
         return np.concatenate([self.linked(span) for span, _ in self.ploidy_ranges])
 
-    def transitions(self, markers: slice, ploidy: int) -> Floats:
+    def transitions(self, markers: Index, ploidy: int) -> Floats:
         """Return [marker, from, to], under which a state is as common as its locus's prior says."""
         linked = self.linked(markers)
         kept = linked * np.exp(transitions.gaps(self.pos[markers]) / -self.max_gap)
@@ -255,48 +258,63 @@ class CohortChain(Chain):
         mimics = np.log(np.where(gain, as_gain * unlearned, as_loss * unlearned**2))
         return -np.logaddexp(-log_odds, mimics - const.MIMIC_POWER * log_odds)
 
-    def refine(self, posterior: Floats, markers: slice, ploidy: int) -> None:
-        """Mix in each locus's doubt: that it is noise or an artefact, or that its numbering is off.
-
-        What a sample shows on both sides of a locus is a longer CNV of its own, and stays.
-        """
+    def refiner(self, markers: Index, ploidy: int) -> "_LocusDoubt | None":
         column, locus, _ = self._in_loci(markers, ploidy)
         column, last = np.unique(column[::-1], return_index=True)
         locus, loci = locus[::-1][last], self.loci
-        doubtful = (
-            loci.detection[locus] * loci.numbering[locus, OFFSETS.index(0)] < 1 - NEGLIGIBLE_DOUBT
+        sure = loci.detection[locus] * loci.numbering[locus, OFFSETS.index(0)]
+        column, locus = (index[sure < 1 - NEGLIGIBLE_DOUBT] for index in (column, locus))
+        if not len(column):
+            return None
+        first, stop = np.searchsorted(positions(markers), [loci.first[locus], loci.stop[locus]])
+        linked = np.append(self.linked(markers), False)
+        entry, leaving = self.rates.by_state(ploidy)
+        rare = entry * leaving * (1 - leaving) ** np.minimum(stop - first, const.LONG_CNV)[:, None]
+        odds = rare / loci.prior[locus].clip(rare + MIN_TRANSITION)
+        odds[:, ploidy] = 1
+        changed = np.not_equal(COPIES, ploidy)
+        detection = loci.detection[locus, None, None]
+        return _LocusDoubt(
+            column,
+            np.stack([first - 1, stop]).clip(0, length(markers) - 1),
+            floats(np.outer(linked[first] & linked[stop], changed)[..., None]),
+            floats(odds[..., None]),
+            1 - detection,
+            detection * _renumbering(loci.numbering[locus], ploidy),
         )
-        if not doubtful.any():
-            return
-        column, locus = column[doubtful], locus[doubtful]
-        sides = np.stack([loci.first[locus] - 1, loci.stop[locus]]) - markers.start
-        linked = np.r_[self.linked(markers), False]
-        flanked = linked[(sides + np.c_[1, 0].T).clip(0, length(markers))].all(0)
-        left, right = (posterior[:, side] for side in sides.clip(0, length(markers) - 1))
-        inside = posterior[:, column]
-        own = np.minimum(np.minimum(left, right), inside) * flanked[:, None, None]
-        own[:, :, ploidy] = 0
+
+
+class _LocusDoubt(NamedTuple):
+    """Mixes into a posterior that a locus is noise or an artefact, or that its numbering is off.
+
+    For each `column` in such a locus it holds the columns on both `sides`, and which states may
+    pass `through` from them; each state's `odds` without the locus, over those with it; the chance
+    that it is `absent`; and the `mixing` of the states if it is there.
+    """
+
+    column: Integers
+    sides: Integers
+    through: Floats
+    odds: Floats
+    absent: Floats
+    mixing: Floats
+
+    def __call__(self, posterior: Floats) -> None:
+        # What a sample shows on both sides of a locus is a longer CNV of its own, and stays.
+        inside = posterior[:, self.column]
+        own = np.minimum(posterior[:, self.sides].min(1), inside) * self.through
         inside -= own
         # Were there no locus, a sample would still have its own evidence, under the chip's rates.
-        entry, leaving = self.rates.by_state(ploidy)
-        rare = (
-            entry
-            * leaving
-            * (1 - leaving) ** (loci.stop - loci.first)[locus, None].clip(max=const.LONG_CNV)
-        )
-        odds = floats(rare / loci.prior[locus].clip(rare + MIN_TRANSITION))
-        odds[:, ploidy] = 1
-        alone = inside * odds[..., None]
-        alone *= inside.sum(2, keepdims=True) / (alone.sum(2, keepdims=True) + np.float32(1e-30))
-        detection = loci.detection[locus, None, None]
-        recurrent = _renumbering(loci.numbering[locus], ploidy) @ inside
-        posterior[:, column] = own + detection * recurrent + (1 - detection) * alone
+        alone = inside * self.odds
+        total = alone.sum(2, keepdims=True) + np.float32(1e-30)
+        alone *= self.absent * inside.sum(2, keepdims=True) / total
+        posterior[:, self.column] = own + self.mixing @ inside + alone
 
 
 def _renumbering(numbering: Floats, ploidy: int) -> Floats:
     """Return [locus, true state, fitted state]."""
     states = np.arange(N_STATES)
-    moved = states[:, None] == (states + np.array(OFFSETS)[:, None, None]).clip(0, N_STATES - 1)
+    moved = states[:, None] == np.add.outer(OFFSETS, states).clip(0, N_STATES - 1)[:, None]
     mixing = np.tensordot(numbering, floats(moved), 1)
     mixing[:, ploidy] += (1 - numbering.sum(1, keepdims=True)).clip(0)
     return mixing

@@ -108,7 +108,7 @@ class _Fit:
             fragment_length_of(data.values("marker")),
         )
         self.data = with_sex_terms(applied(data, start, samples=members)[0], start, members)
-        self.plain = candidates.plain_cnvs(self.chain, compact(members))
+        self.plain = candidates.plain_cnvs(self.chain, members)
         shift = Shift.of(self.plain, data.n_markers)
         self.regression = MarkerRegression.of(data, start, members, shift)
         calibration = self.regression.fit(shift)

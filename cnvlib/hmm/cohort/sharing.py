@@ -72,9 +72,13 @@ class _Block(NamedTuple):
 def with_haplotype_priors(data: ArrayData, chain: CohortChain) -> ArrayData:
     """Return prepared data with its `phase` and each sample's priors, if haplotypes can help."""
     parts = _blocks(data, chain) if "baf" in data else []
-    doubts = list(blocks.run(_doubts, chain, parts, label="Doubt")) or [np.zeros((2, 1))]
+    doubts = list(blocks.run(_doubts, chain, parts, label="Doubt")) or [
+        np.zeros((2, 0), np.float32)
+    ]
     in_doubt, carriers = np.concatenate(doubts, axis=1)
-    worthwhile = in_doubt.sum() > const.MIN_DOUBT * carriers.sum()
+    # Haplotypes tell who carries a variant, but not whether it is a CNV.
+    likely = np.concatenate([np.empty(0), *(part.alleles.probability for part in parts)]) > 0.5
+    worthwhile = in_doubt[likely].sum() > const.MIN_DOUBT * carriers[likely].sum()
     if not (worthwhile and haplotypes.are_informative(data)):
         return data
     data = data if "phase" in data else haplotypes.phase(data)
@@ -149,7 +153,7 @@ def _doubts(chain: CohortChain, block: _Block) -> Floats:
     frequency = block.alleles.frequency[:, None]
     without, carrying = _carrier_odds(_likelihoods(chain, block), frequency, frequency)
     p = carrying / (without + carrying)
-    return np.stack([(2 * p * (1 - p)).sum(1), p.sum(1)]) * block.alleles.probability
+    return np.stack([(2 * p * (1 - p)).sum(1), p.sum(1)])
 
 
 def _share(
