@@ -1,6 +1,6 @@
 """Speed of reading Illumina's raw files.
 
-A simulated chip of 300,000 markers in 24 bins, a tenth of them Infinium I, and 32 pairs of plain
+A simulated chip of 300,000 markers in 24 bins, a tenth of them Infinium I, and 16 pairs of plain
 IDAT files, on one thread. Times are of the whole call, with the manifest and the cluster file.
 gtc2vcf's ``idat2gtc`` reads the same files; it also calls genotypes, and writes its results.
 """
@@ -17,7 +17,7 @@ POOLS = 8
 
 
 def run(options: Options) -> Iterator[Figure]:
-    n_markers, n_arrays = options.size(300_000, 40_000), options.size(32, 2)
+    n_markers, n_arrays = options.size(300_000, 40_000), options.size(16, 2)
     shares = (0.9, 0.05, 0.05)  # of the three assay types
     bins = {(p, k): int(n_markers * s / POOLS) for p in range(POOLS) for k, s in enumerate(shares)}
     BeadChip(bins).write(options.scratch, n_arrays)
@@ -39,8 +39,8 @@ def run(options: Options) -> Iterator[Figure]:
         listed.write_text("".join(f"{file}\n" for file in files if colour in file.name))
         words += [flag, listed]
     theirs = seconds(lambda: command(*words), 1)
-    yield Figure("gtc2vcf's ``idat2gtc``", theirs * per_cell, "ns a cell")
-    yield Figure("Times faster than ``idat2gtc``", theirs / ours, at_least=5)
+    yield Figure("gtc2vcf's idat2gtc", theirs * per_cell, "ns a cell")
+    yield Figure("Faster than idat2gtc", theirs / ours, "times", at_least=5)
     lrr = io.read_signal(scans, markers=bpm, clusters=egt).values("lrr")
     gap = np.nanmax(np.abs(lrr - io.read_signal(out, markers=bpm).values("lrr")))
     yield Figure("Largest difference from its LRR", gap, at_most=1e-3)

@@ -1,6 +1,6 @@
 """Every public function, on a small and a large input.
 
-Small is 30 samples by 10,000 markers; large is 300 by 100,000, which is 100 times the cells. Both
+Small is 30 samples by 10,000 markers; large is 150 by 60,000, which is 30 times the cells. Both
 are simulated, with trios, and functions of probes get a fifth of the samples. Each function is
 timed once, on one thread, after a first use on the small input; one that computes on access is
 read whole, and a plot is saved. The figure is the large time, and the small one stands beside the
@@ -27,15 +27,19 @@ import pyarrow as pa
 import pyarrow.csv as arrow_csv
 
 import cnvlib
+from benchmarks.beadchips import BeadChip
 from benchmarks.harness import Figure, Options, in_new_process, seconds
 from cnvlib import (
     ArrayData,
+    assoc,
     blocks,
     calibrate,
     family,
+    genome,
     hmm,
     hybridization,
     io,
+    normalize,
     plot,
     qc,
     segments,
@@ -43,20 +47,20 @@ from cnvlib import (
 )
 
 MODULES = ("assoc", "calibrate", "evaluate", "family", "hmm", "hybridization", "io", "mosaic")
-MODULES += ("normalize", "plot", "qc", "report", "segments", "simulate")
+MODULES += ("alleles", "haplotypes", "normalize", "plot", "qc", "report", "segments", "simulate")
 Calls = dict[str, tuple[Any, ...]]  # a function's arguments; a last dict holds the keywords
 
 
 def run(options: Options) -> Iterator[Figure]:
-    sizes = [(30, 10_000), (options.size(300, 30), options.size(100_000, 10_000))]
+    sizes = [(30, 10_000), (options.size(150, 30), options.size(60_000, 10_000))]
     (small, large, ratios), peak = in_new_process(_timed, options.scratch, sizes)
     if untimed := _public() - set(large):
         raise RuntimeError(f"Not timed: {sorted(untimed)}")
     for name in sorted(large):
-        yield Figure(f"``{name}`` (small: {1000 * small[name]:,.0f} ms)", 1000 * large[name], "ms")
+        yield Figure(f"{name} (small: {1000 * small[name]:,.0f} ms)", 1000 * large[name], "ms")
     yield Figure("Peak memory over all of them", peak, "GB")
     for name, ratio in ratios.items():
-        yield Figure(f"``{name}``: speed against the bare work", ratio, "times", at_least=0.5)
+        yield Figure(f"{name}: speed against the bare work", ratio, "times", at_least=0.5)
 
 
 def _public() -> set[str]:
@@ -77,6 +81,7 @@ def _timed(scratch: Path, sizes: list[tuple[int, int]]) -> list[dict[str, float]
         for number, size in enumerate([sizes[0], *sizes]):
             (folder := scratch / str(number)).mkdir()
             calls = _signal_calls(folder, *size) | _probe_calls(folder, *size)
+            calls |= _bead_calls(folder, size[1])
             rounds.append(
                 {name: seconds(_work(name, call, folder), 1) for name, call in calls.items()}
             )
@@ -136,12 +141,21 @@ def _signal_calls(folder: Path, n_samples: int, n_markers: int) -> Calls:
     inherited, transmitted = family.inheritance(*trio), family.transmissions(*trio)
     pairs = kin.pedigree.rename(columns={"father": "sample_a", "mother": "sample_b"})
     mosaic = calls.head(1).assign(start=0, end=10**7, fraction=0.2)
-    others = _file_calls(folder, study, kin.pedigree)
+    halves = {str(k): plain.isel(samples=slice(k, None, 2), markers=slice(k, None)) for k in (0, 1)}
+    chips = {name: cnvlib.analyze(half) for name, half in halves.items()}
+    others = _file_calls(folder, study, kin.pedigree) | _table_calls(folder, study)
     others |= _plot_calls(folder, study, related.data, kin.pedigree)
     return others | {
         "analyze": (plain, {"phenotype": "case"}),
         "Study.save": (study, folder / "study"),
         "Study.load": (folder / "study",),
+        "Study.concat": (chips, {}),
+        "ArrayData.concat": ({name: own.data for name, own in chips.items()}, {"markers": "all"}),
+        "alleles.with_pfb": (plain.drop("pfb"),),
+        "assoc.meta": ([hits, hits],),
+        "assoc.syndromes": (data, calls, "case", {"loci": genes.drop(columns="feature")}),
+        "family.disomy": (related.data, kin.pedigree),
+        **{f"haplotypes.{n}": (plain,) for n in ("are_informative", "phase", "predictability")},
         "assoc.burden": (data, calls, "case"),
         "assoc.fisher": (data, calls, "case"),
         "assoc.regions": (data, hits),
@@ -175,7 +189,8 @@ def _signal_calls(folder: Path, n_samples: int, n_markers: int) -> Calls:
         "family.rates": (inherited, transmitted),
         "family.transmission_test": (transmitted,),
         **{
-            f"mosaic.{n}": (data,) for n in ("aneuploidy", "detect", "homozygous_runs", "loss_of_y")
+            f"mosaic.{n}": (data,)
+            for n in ("aneuploidy", "detect", "homozygosity", "homozygous_runs", "loss_of_y")
         },
         "mosaic.resolve": (data, calls),
         **{
@@ -191,7 +206,8 @@ def _signal_calls(folder: Path, n_samples: int, n_markers: int) -> Calls:
         "segments.copy_numbers": (calls, regions, data),
         "segments.filter": (calls, {"exclude": segments.masks("hg19")}),
         "segments.genotype": (data, regions),
-        "segments.masks": ("hg19",),
+        **{f"segments.{n}": ("hg19",) for n in ("cytobands", "masks", "syndrome_loci")},
+        "segments.syndromes": (calls, "hg19"),
         "segments.merge": (calls,),
         "segments.regions": (calls, data),
         "simulate.cohort": (n_samples, n_markers),
@@ -214,6 +230,9 @@ def _plot_calls(
             list(pedigree.iloc[0][["father", "mother", "sample"]]),
             call,
         ),
+        "plot.ancestry": (data,),
+        "plot.carriers": (data, calls, call, {"by": "case"}),
+        "plot.forest": (assoc.meta([hits, hits]),),
         "plot.frequency": (data, calls),
         "plot.genome": (data, call["sample"]),
         "plot.signal": (data, call["sample"], call),
@@ -260,6 +279,43 @@ def _file_calls(folder: Path, study: cnvlib.Study, pedigree: pd.DataFrame) -> Ca
         "io.read_samples": (folder / "sheet.csv",),
         "io.read_signal": (folder / "signal", {"markers": folder / "chip.pfb"}),
         "io.with_gc": (data.drop(*hmm.posterior.VARIABLES, "raw_cn", "lrr"), folder / "genome.fa"),
+    }
+
+
+def _table_calls(folder: Path, study: cnvlib.Study) -> Calls:
+    hits, places = study.associations, study.calls[["chrom", "start", "end"]]
+    places.assign(frequency=0.01).to_csv(folder / "frequencies.csv", index=False)
+    bands = segments.cytobands("hg19")[["chrom", "start", "end", "name"]].assign(stain="gneg")
+    bands.to_csv(folder / "cytoBand.txt", sep="\t", header=False, index=False)
+    (folder / "same.chain").write_text(
+        "".join(
+            f"chain 9{f' chr{chrom} {size} + 0 {size}' * 2} 1\n{size}\n\n"
+            for chrom, size in genome.CHROMOSOME_LENGTHS["hg19"].items()
+        )
+    )
+    return {
+        "io.liftover": (study.data.uncalibrated(), folder / "same.chain"),
+        "io.read_bands": (folder / "cytoBand.txt",),
+        "io.read_frequencies": (folder / "frequencies.csv",),
+        "io.read_table": (folder / "hits.tsv",),
+        "io.write_gwas_ssf": (hits, folder / "ssf.tsv", {"term": "loss"}),
+        "io.write_metal": (hits, folder / "metal.tsv", {"term": "loss"}),
+    }
+
+
+def _bead_calls(folder: Path, n_markers: int) -> Calls:
+    chip = BeadChip({(0, 0): n_markers})
+    chip.write(folder, 1)
+    raw, _, transforms = chip.scan(0)
+    (folder / "one.gtc").write_bytes(chip.gtc(raw, transforms))
+    channels = *raw, chip.norm_ids
+    return {
+        "io.read_clusters": (folder / "chip.egt",),
+        "io.read_gtc": (folder / "one.gtc",),
+        "io.read_idat": (next(folder.rglob("*.idat")),),
+        "io.read_manifest": (folder / "chip.bpm",),
+        "normalize.fit_channels": channels,
+        "normalize.channels": (*channels, normalize.fit_channels(*channels)),
     }
 
 

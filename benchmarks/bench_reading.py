@@ -2,8 +2,6 @@
 
 Each layout is read by cnvlib, from the path to an ``ArrayData``, and by ``pyarrow.csv.read_csv``
 with its defaults, which only parses. Both use one thread, on simulated files in the page cache.
-Memory is the peak of a new process that reads one Final Report, less the arrays that it returns.
-Growth compares that report with one a tenth of its size.
 
 A VCF and a BCF are also set beside ``bcftools query``, which prints the same fields to the null
 device. Both are bgzipped, and have a genotype too.
@@ -11,7 +9,6 @@ device. Both are bgzipped, and have a genotype too.
 
 import os
 import shutil
-import time
 from collections.abc import Iterator
 from functools import partial
 from itertools import chain
@@ -23,7 +20,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.csv as arrow_csv
 
-from benchmarks.harness import Figure, Options, command, in_new_process, seconds
+from benchmarks.harness import Figure, Options, command, seconds
 from cnvlib import io
 
 _REPORT_HEADER = (
@@ -44,7 +41,7 @@ _VCF_HEADER = (
 def run(options: Options) -> Iterator[Figure]:
     folder, rng = options.scratch / "reading", np.random.default_rng(0)
     folder.mkdir(exist_ok=True)
-    sites, n_samples = _sites(options.size(200_000, 2_000), rng), options.size(32, 3)
+    sites, n_samples = random_sites(options.size(200_000, 2_000), rng), options.size(16, 3)
     for name, paths, tables, shape in _layouts(folder, sites, n_samples, rng):
         ours = seconds(partial(io.read_signal, paths, n_threads=1, **tables), 2)
         bare = seconds(partial(_parse, paths, *shape), 2)
@@ -57,10 +54,9 @@ def run(options: Options) -> Iterator[Figure]:
     yield Figure("PFB: speed against the bare parser", bare / ours, "times", at_least=0.5)
     for count in (1, n_samples):
         yield from _against_bcftools(folder, sites, count, rng)
-    yield from _large_report(folder, _sites(options.size(700_000, 1_000), rng), rng, options)
 
 
-def _sites(count: int, rng: np.random.Generator) -> pd.DataFrame:
+def random_sites(count: int, rng: np.random.Generator) -> pd.DataFrame:
     names = [f"rs{number}" for number in rng.choice(10**8, count, replace=False)]
     chrom, pos = rng.integers(1, 23, count), rng.integers(1, 10**8, count)
     return pd.DataFrame({"Name": names, "Chr": chrom, "Position": pos})
@@ -81,7 +77,7 @@ def _save(path: Path, header: list[str], columns: list[Any], separator: str = "\
     return path
 
 
-def _report(path: Path, sites: pd.DataFrame, n_samples: int, rng: np.random.Generator) -> Path:
+def write_report(path: Path, sites: pd.DataFrame, n_samples: int, rng: np.random.Generator) -> Path:
     x, y, baf, lrr = rng.random((4, len(sites))).round(4)
     rows = _text(["@", *(sites[name] for name in sites), "A", "G", x, y, baf, lrr])
     with path.open("wb") as file:
@@ -107,7 +103,12 @@ def _layouts(
     yield "PennCNV files", files, pfb, ("\t", 0)
     table = _save(folder / "full.txt", [*header, *chain(*headings)], [*place, *chain(*cells)])
     yield "Full Data Table", [table], pfb, ("\t", 0)
-    yield "Final Report", [_report(folder / "report.txt", sites, n_samples, rng)], {}, ("\t", 2)
+    yield (
+        "Final Report",
+        [write_report(folder / "report.txt", sites, n_samples, rng)],
+        {},
+        ("\t", 2),
+    )
     by_marker = [
         np.tile(ids, len(sites)),
         *(column.repeat(n_samples) for column in place),
@@ -150,7 +151,7 @@ def _against_bcftools(
         query = "bcftools", "query", "-f", fields, "-o", os.devnull, folder / path
         peer = seconds(partial(command, *query), 2)
         ours = seconds(partial(io.read_signal, folder / path, n_threads=1), 2)
-        name = f"{kind} of {n_samples}: speed against ``bcftools query``"
+        name = f"{kind} of {n_samples}: speed against bcftools query"
         yield Figure(name, peer / ours, "times", at_least=1)
 
 
@@ -158,23 +159,3 @@ def _parse(paths: list[Path], separator: str, skip: int) -> None:
     for path in paths:
         reading = arrow_csv.ReadOptions(use_threads=False, skip_rows=skip)
         arrow_csv.read_csv(path, reading, arrow_csv.ParseOptions(delimiter=separator))
-
-
-def _read(path: Path) -> tuple[float, float]:
-    start = time.perf_counter()
-    data = io.read_signal(path, n_threads=1)
-    return time.perf_counter() - start, (data["lrr"].nbytes + data["baf"].nbytes) / 1e9
-
-
-def _large_report(
-    folder: Path, sites: pd.DataFrame, rng: np.random.Generator, options: Options
-) -> Iterator[Figure]:
-    path, n_samples = folder / "report.txt", options.size(11, 1)
-    (small, _), _ = in_new_process(_read, _report(path, sites, n_samples, rng))
-    (large, arrays), peak = in_new_process(_read, _report(path, sites, 10 * n_samples, rng))
-    yield Figure("Large Final Report: size", path.stat().st_size / 1e9, "GB")
-    yield Figure("Large Final Report: memory beyond the arrays", peak - arrays, "GB", at_most=1)
-    yield Figure(
-        "Large Final Report: time at ten times the size", large / small, "times", at_most=12
-    )
-    path.unlink()

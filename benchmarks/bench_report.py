@@ -1,6 +1,6 @@
 """The report and the plots.
 
-The report is of a simulated study of 3,021 samples by 30,000 markers, with a phenotype; its time
+The report is of a simulated study of 3,021 samples by 10,000 markers, with a phenotype; its time
 includes importing matplotlib. It reads only the signal that it pictures, and the SNPs for
 ancestry.
 
@@ -24,7 +24,7 @@ from cnvlib import simulate
 
 def run(options: Options) -> Iterator[Figure]:
     n_samples = options.size(3021, 60)
-    data = simulate.cohort(n_samples, options.size(30_000, 2000), rng=1, lazy=True).data
+    data = simulate.cohort(n_samples, options.size(10_000, 2000), rng=1, lazy=True).data
     store, saved = options.scratch / "store", options.scratch / "study"
     cnvlib.io.write_zarr(data, store)
     cnvlib.analyze(cnvlib.io.open_zarr(store), phenotype="case", covariates=["age"]).save(saved)

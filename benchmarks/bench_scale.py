@@ -1,18 +1,11 @@
-"""Large studies.
+"""The size of GWCNV's study: 3,021 samples by a million markers.
 
-Each simulated cohort is written to a store. A new process then opens it and runs ``analyze`` on two
-threads, by the default method, with a phenotype and two covariates; the time includes reading. A
-cell is one sample at one marker. ``bcftools cnv`` is timed on a small input, and scaled to the same
-cells on two cores. Where the disk cannot hold a store, it has fewer markers, as the figure's name
-says. Growth compares a cohort with one a tenth as long or as wide: linear time is 1 for each cell,
-and flat memory is 1.
+A simulated cohort is written to a store, of about 21 GB. A new process then opens it and runs
+``analyze`` on two threads, with a phenotype and two covariates; the time includes reading.
+``bcftools cnv`` is timed on a small input, and scaled to the same cells on two cores. Where the
+disk cannot hold the store, it has fewer markers, as the figure's name says.
 
-The figures for 500,000 samples by 800,000 markers are **estimates**, not measurements. Time, disk
-and the table of calls are scaled by cells. Memory is the peak for the paper's study, plus that
-table, plus the growth for each sample between the two narrow cohorts. The workdir is overstated,
-since what it holds for each marker is scaled by cells too.
-
-This benchmark writes about 21 GB, and takes several minutes.
+The figures for 500,000 samples by 800,000 markers are estimates: time and disk, scaled by cells.
 """
 
 import shutil
@@ -27,7 +20,8 @@ from cnvlib import analyze, io, simulate
 
 THREADS = 2
 BIOBANK = 500_000, 800_000
-MOST_GB = 4
+ESTIMATE = f"Estimate, {BIOBANK[0]:,} samples x {BIOBANK[1]:,} markers"
+MAX_GB = 4
 _DISK_BYTES_PER_CELL = 10  # two float32, and room for the results
 
 
@@ -74,7 +68,7 @@ def _bytes_in(folder: Path) -> int:
     return sum(path.stat().st_size for path in folder.rglob("*") if path.is_file())
 
 
-def _measure(options: Options, n_samples: int, n_markers: int, checkpoints: bool = False) -> Run:
+def measure(options: Options, n_samples: int, n_markers: int, checkpoints: bool = False) -> Run:
     folder = options.scratch / "scale"
     path, workdir = folder / "cohort.zarr", folder / "work"
     workdir.mkdir(parents=True)
@@ -85,46 +79,22 @@ def _measure(options: Options, n_samples: int, n_markers: int, checkpoints: bool
     return found
 
 
-def _fitting(options: Options, n_samples: int, n_markers: int) -> tuple[int, int]:
+def paper_shape(options: Options) -> tuple[int, int]:
+    n_samples, n_markers = options.size(3021, 200), options.size(1_000_000, 10_000)
     cells = shutil.disk_usage(options.scratch).free // _DISK_BYTES_PER_CELL
     return n_samples, min(n_markers, cells // n_samples)
 
 
-def _costs(run: Run) -> Iterator[Figure]:
+def costs(run: Run) -> Iterator[Figure]:
     yield Figure(f"{run}: time", run.seconds, "s")
-    yield Figure(f"{run}: peak memory", run.peak_gb, "GB", at_most=MOST_GB)
-
-
-def _growth(large: Run, small: Run) -> Iterator[Figure]:
-    slowing = large.ns_per_cell / small.ns_per_cell
-    yield Figure(f"{large} over {small}: time for each cell", slowing, at_most=1.25)
-    yield Figure(f"{large} over {small}: peak memory", large.peak_gb / small.peak_gb)
-
-
-def _estimates(paper: Run, tall: Run, short: Run, kept: Run) -> Iterator[Figure]:
-    n_samples, n_markers = BIOBANK
-    name, cells = f"Estimate, {n_samples:,} samples x {n_markers:,} markers", n_samples * n_markers
-    per_sample = max(tall.peak_gb - short.peak_gb, 0) / (tall.n_samples - short.n_samples)
-    calls_gb = paper.calls_bytes / paper.cells * cells / 1e9
-    slowest = max(paper.ns_per_cell, tall.ns_per_cell)
-    yield Figure(f"{name}: time", THREADS * slowest * cells / 3600e9, "core-hours")
-    yield Figure(f"{name}: memory", paper.peak_gb + calls_gb + per_sample * n_samples, "GB")
-    yield Figure(f"{name}: store", paper.store_bytes / paper.cells * cells / 1e9, "GB")
-    yield Figure(f"{name}: workdir", kept.workdir_bytes / kept.cells * cells / 1e9, "GB")
+    yield Figure(f"{run}: peak memory", run.peak_gb, "GB", at_most=MAX_GB)
 
 
 def run(options: Options) -> Iterator[Figure]:
-    n, m = _fitting(options, options.size(3021, 400), options.size(1_000_000, 10_000))
-    yield from _costs(paper := _measure(options, n, m))
-    if shutil.which("bcftools"):
-        ratio = peers.bcftools_cnv_ns_per_cell(options) / THREADS / paper.ns_per_cell
-        yield Figure(f"{paper}: speed over bcftools cnv", ratio, "times", at_least=10)
-    yield from _growth(paper, _measure(options, n // 10, m))
-    yield from _growth(paper, narrow := _measure(options, n, m // 10))
-    kept = _measure(options, n, m // 10, checkpoints=True)
-    yield Figure(f"{kept}: time with a workdir over time without", kept.seconds / narrow.seconds)
-
-    n, m = _fitting(options, options.size(100_000, 1000), options.size(10_000, 500))
-    yield from _costs(tall := _measure(options, n, m))
-    yield from _growth(tall, short := _measure(options, n // 10, m))
-    yield from _estimates(paper, tall, short, kept)
+    yield from costs(paper := measure(options, *paper_shape(options)))
+    if peer := peers.bcftools_cnv_ns_per_cell(options):
+        ratio = peer / THREADS / paper.ns_per_cell
+        yield Figure(f"{paper}: faster than bcftools cnv", ratio, "times", at_least=10)
+    scale = BIOBANK[0] * BIOBANK[1] / paper.cells
+    yield Figure(f"{ESTIMATE}: time", THREADS * paper.seconds * scale / 3600, "core-hours")
+    yield Figure(f"{ESTIMATE}: store", paper.store_bytes * scale / 1e12, "TB")

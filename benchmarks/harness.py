@@ -45,6 +45,19 @@ class Figure:
         low = self.at_least is not None and not self.value >= self.at_least
         return low or (self.at_most is not None and not self.value <= self.at_most)
 
+    @property
+    def text(self) -> str:
+        return f"{number(self.value)} {self.unit}".strip()
+
+    @property
+    def target(self) -> str:
+        bounds = {"≥": self.at_least, "≤": self.at_most}
+        return ", ".join(f"{sign} {number(x)}" for sign, x in bounds.items() if x is not None)
+
+
+def number(value: float) -> str:
+    return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
+
 
 def seconds(work: Callable[[], object], repeats: int = 3) -> float:
     """Return the shortest of several wall times; work that takes long is repeated less."""

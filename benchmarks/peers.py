@@ -44,13 +44,10 @@ def bcftools_cnv_ns_per_cell(options: Options, data: ArrayData | None = None) ->
     return seconds(lambda: command(*words)) / data.n_markers * 1e9
 
 
-def penncnv_seconds(options: Options, files: list[Path], pfb: Path) -> float | None:
-    """Return what PennCNV takes to call the autosomes of `files`, under its default model."""
-    if options.penncnv is None:
-        return None
-    model = options.scratch / "default.hmm"
+def penncnv(options: Options, files: list[Path], pfb: Path) -> Path:
+    """Run PennCNV on the autosomes of `files`, under its default model; return its calls' file."""
+    model, out = options.scratch / "default.hmm", options.scratch / "penncnv.rawcnv"
     io.write_hmm(hmm.PennCNVModel(), model)
     script = options.penncnv / "detect_cnv.pl"
-    return seconds(
-        lambda: command("perl", script, "-test", "-conf", "-hmm", model, "-pfb", pfb, *files), 1
-    )
+    command("perl", script, "-test", "-conf", "-hmm", model, "-pfb", pfb, "-out", out, *files)
+    return out
