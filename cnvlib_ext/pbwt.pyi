@@ -4,6 +4,7 @@ from numpy.typing import NDArray
 MISSING: int
 MEAN_SPACING: int
 FLANK: int
+MAX_DEPTH: int
 PADDING_BYTES: int
 
 def sweep(

@@ -7,6 +7,7 @@ import numpy as np
 
 from libc.math cimport fabsf
 from libc.stdint cimport int16_t, int32_t, uint8_t, uint64_t
+from libc.stdlib cimport abs
 from libc.string cimport memcpy, memset
 
 cdef extern from *:
@@ -56,11 +57,11 @@ cdef inline float match_ahead(const Transform *t, uint64_t differences) noexcept
 
 
 cdef inline void find_neighbours(
-    const Transform *t, int32_t own, int32_t *neighbours, float *lengths
+    const Transform *t, int32_t own, int depth, int32_t *neighbours, float *lengths
 ) noexcept nogil:
     """Find the haplotypes beside `own` in the order, and how far back each one matches it."""
     cdef int32_t at = t.rank[own], above = 0, below = 0, j
-    for j in range(NEIGHBOURS):
+    for j in range(depth):
         above, below = max(above, t.divergence[at - j]), max(below, t.divergence[at + j + 1])
         neighbours[2 * j], neighbours[2 * j + 1] = t.order[at - j - 1], t.order[at + j + 1]
         lengths[2 * j] = (t.here - above) * (neighbours[2 * j] != own ^ 1)
@@ -76,9 +77,9 @@ cdef inline float odds_of_keeping(const Transform *t, int32_t own, bint is_first
     cdef float lengths[2 * NEIGHBOURS]
     cdef float kept = MIN_SUPPORT * SPACING, crossed = kept, support
     cdef uint64_t differences, unknown, heterozygous = t.ahead[own] ^ t.ahead[own ^ 1]
-    cdef int j
-    find_neighbours(t, own, neighbours, lengths)
-    for j in range(2 * NEIGHBOURS):
+    cdef int j, depth = 1 if is_first else NEIGHBOURS  # later sweeps mend a rough start
+    find_neighbours(t, own, depth, neighbours, lengths)
+    for j in range(2 * depth):
         # One with the same heterozygotes, such as a duplicate, would only confirm any errors.
         differences = t.ahead[neighbours[j]] ^ t.ahead[neighbours[j] ^ 1] ^ heterozygous
         lengths[j] *= (differences & differences - 1) != 0
@@ -103,7 +104,7 @@ cdef inline uint8_t impute(Transform *t, int32_t own) noexcept nogil:
     cdef float vote, votes = 0
     cdef uint64_t theirs
     cdef int j
-    find_neighbours(t, own, neighbours, lengths)
+    find_neighbours(t, own, NEIGHBOURS, neighbours, lengths)
     for j in range(2 * NEIGHBOURS):
         if not t.unknown[neighbours[j] >> 1] & 1:
             theirs = t.ahead[neighbours[j]]
@@ -258,8 +259,10 @@ cdef enum:
     MAX_REPAIRS = 2
     MIN_RESUMED = 40  # the known SNPs of a word that must match for a match to go on after a break
     MAX_SNPS = 512
+    MAX_CANDIDATES = 32  # of a haplotype, from both sides' orders
 
 FLANK = MAX_SNPS
+MAX_DEPTH = MAX_CANDIDATES // 4
 PADDING_BYTES = (MAX_SNPS + 2 * WORD_SNPS) // 8 + 8
 
 cdef struct Side:
@@ -342,28 +345,42 @@ def sort_from(const uint8_t[:, :, ::1] bits, int32_t[::1] order, Py_ssize_t star
                 places[key] += 1
 
 
-cdef struct Best:
-    int32_t *neighbour
-    int16_t *left
-    int16_t *right
-    Py_ssize_t size
+cdef struct Candidates:
+    int32_t other[MAX_CANDIDATES]
+    int32_t key[MAX_CANDIDATES]  # the match's length and then its slot, or 0 for none
+    int16_t left[MAX_CANDIDATES]
+    int16_t right[MAX_CANDIDATES]
 
 
-cdef inline void offer(Best best, int32_t other, int left, int right) noexcept nogil:
-    """Put a match in its place among the best, which hold each sample once."""
-    cdef Py_ssize_t j, place = best.size - 1
-    if left + right <= best.left[place] + best.right[place]:
-        return
-    for j in range(best.size):
-        if best.neighbour[j] >> 1 == other >> 1:
-            if left + right <= best.left[j] + best.right[j]:
-                return
-            place = j
-    while place and left + right > best.left[place - 1] + best.right[place - 1]:
-        best.neighbour[place] = best.neighbour[place - 1]
-        best.left[place], best.right[place] = best.left[place - 1], best.right[place - 1]
-        place -= 1
-    best.neighbour[place], best.left[place], best.right[place] = other, left, right
+cdef inline void offer(Candidates *c, int slot, int32_t other, int left, int right) noexcept nogil:
+    c.other[slot], c.left[slot], c.right[slot] = other, left, right
+    c.key[slot] = ((left + right) * MAX_CANDIDATES + slot) * (left + right > 0)
+
+
+cdef inline void keep_best(
+    Candidates *c, int used, int k, int32_t *neighbour, int16_t *left, int16_t *right
+) noexcept nogil:
+    """Write the `k` longest matches, of each sample only one. Counting avoids a sort's branches."""
+    cdef int32_t key[MAX_CANDIDATES]
+    cdef int32_t rank[MAX_CANDIDATES]
+    cdef int32_t at_rank[MAX_CANDIDATES]
+    cdef int i, j
+    for j in range(MAX_CANDIDATES):
+        key[j], rank[j] = c.key[j], 0
+    for i in range(used):
+        for j in range(MAX_CANDIDATES):
+            key[j] &= -<int>(((c.other[i] ^ c.other[j]) > 1) | (c.key[i] <= c.key[j]))
+    for i in range(used):
+        for j in range(MAX_CANDIDATES):
+            rank[j] += key[i] > key[j]
+    memset(at_rank, -1, sizeof(at_rank))
+    for j in range(used):
+        at_rank[rank[j]] = j if key[j] else -1
+    for j in range(k):
+        i = at_rank[j] if j < used else -1
+        neighbour[j] = c.other[i] if i >= 0 else -1
+        left[j] = c.left[i] if i >= 0 else 0
+        right[j] = c.right[i] if i >= 0 else 0
 
 
 def longest_matches(
@@ -392,33 +409,29 @@ def longest_matches(
         raise ValueError("the results differ in width, or have none")
     if not n:
         return
-    cdef int32_t[::1] right_rank = np.empty(n, np.int32), tried_for = np.full(n, -1, np.int32)
+    if not 0 < 4 * depth <= MAX_CANDIDATES:
+        raise ValueError("the depth is too great, or there is none")
+    cdef int32_t[::1] left_rank = np.empty(n, np.int32)
+    cdef uint8_t[:, ::1] room = np.zeros((n, sizeof(Candidates)), np.uint8)
+    cdef Candidates *found = <Candidates *>&room[0, 0]
     cdef Side to_left = Side(&leftward[0, 0, 0], leftward.shape[2], left_start)
     cdef Side to_right = Side(&rightward[0, 0, 0], rightward.shape[2], right_start)
     cdef const int32_t *order
     cdef int32_t own, other
-    cdef Py_ssize_t centre
-    cdef Best best
+    cdef int slot, leftwards, rightwards
     with nogil:
-        neighbour[:, :] = -1
-        left[:, :] = 0
-        right[:, :] = 0
         for r in range(n):
-            right_rank[right_order[r]] = r
+            left_rank[left_order[r]] = r
+        for side in range(2):
+            order = &right_order[0] if side else &left_order[0]
+            for r in range(n):
+                for at in range(r + 1, min(r + depth + 1, n)):
+                    own, other, slot = order[r], order[at], 2 * (side * depth + at - r - 1)
+                    if own == other ^ 1 or side and abs(left_rank[own] - left_rank[other]) <= depth:
+                        continue
+                    leftwards = match_length(&to_left, own, other)
+                    rightwards = match_length(&to_right, own, other)
+                    offer(&found[own], slot, other, leftwards, rightwards)
+                    offer(&found[other], slot + 1, own, leftwards, rightwards)
         for r in range(n):
-            own = left_order[r]
-            best = Best(&neighbour[own, 0], &left[own, 0], &right[own, 0], k)
-            tried_for[own] = tried_for[own ^ 1] = own
-            for side in range(2):
-                order = &right_order[0] if side else &left_order[0]
-                centre = right_rank[own] if side else r
-                for at in range(max(centre - depth, 0), min(centre + depth + 1, n)):
-                    other = order[at]
-                    if tried_for[other] != own:
-                        tried_for[other] = own
-                        offer(
-                            best,
-                            other,
-                            match_length(&to_left, own, other),
-                            match_length(&to_right, own, other),
-                        )
+            keep_best(&found[r], 4 * depth, k, &neighbour[r, 0], &left[r, 0], &right[r, 0])

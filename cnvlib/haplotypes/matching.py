@@ -76,7 +76,7 @@ class Panel:
         for locus, out in enumerate(zip(*found, strict=True)):
             left = self.leftward, left_orders[locus], left_starts[locus]
             right = self.rightward, right_orders[locus], right_starts[locus]
-            pbwt.longest_matches(*left, *right, k // 2 + 1, *out)
+            pbwt.longest_matches(*left, *right, min(k // 2 + 1, pbwt.MAX_DEPTH), *out)
         return found
 
     def _orders(self, bits: NDArray[np.uint8], starts: NDArray[np.intp]) -> NDArray[np.int32]:

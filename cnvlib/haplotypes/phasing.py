@@ -20,6 +20,7 @@ from cnvlib_ext import pbwt
 WINDOW_SNPS = 2048
 OVERLAP_SNPS = 96  # read beyond each end of a window, so that matches there have a start
 SWEEPS = 3  # a fourth removes a further tenth of the switch errors
+MIN_SAMPLES_FOR_TWO_SWEEPS = 2000  # from which two leave under 0.5% of switch errors
 MIN_PREDICTABILITY = 0.2
 
 _AB, _BB = 1, 3  # the kernel's codes, in which each bit is a haplotype's allele
@@ -29,6 +30,7 @@ _CELL_BYTES = 3
 _MAP_WEIGHT, _MAX_MAP_STEP = 0.25, 2  # the step is in mean steps
 _SAMPLES_AT_ONCE = 256  # few enough that a transposition stays in the cache
 _TRIAL_SNPS, _MIN_TRIAL_SNPS, _TRIAL_SAMPLES, _MIN_TRIAL_SAMPLES = 512, 128, 4096, 10
+_FIRST_TRIAL_SAMPLES = 256
 _HIDDEN_EVERY = 31  # cells
 _MIN_TRIAL_HETEROZYGOSITY = 0.1
 
@@ -143,7 +145,10 @@ def are_informative(data: ArrayData) -> bool:
     bool
         Whether the data has `phase` already, or a `predictability` of 0.2.
     """
-    return "baf" in data and ("phase" in data or predictability(data) >= MIN_PREDICTABILITY)
+    # More samples only predict better, so a few can settle it.
+    sizes = sorted({min(data.n_samples, size) for size in (_FIRST_TRIAL_SAMPLES, _TRIAL_SAMPLES)})
+    trials = (predictability(data.isel(samples=slice(size))) for size in sizes)
+    return "baf" in data and ("phase" in data or any(r2 >= MIN_PREDICTABILITY for r2 in trials))
 
 
 def _snps_by_range(data: ArrayData) -> Iterator[tuple[NDArray[np.intp], NDArray[np.int8]]]:
@@ -221,7 +226,7 @@ def _read_cells(source: Source, window: _Window) -> NDArray[np.uint8]:
 
 
 def _sweep(cells: NDArray[np.uint8], place: NDArray[np.int32]) -> None:
-    for number in range(SWEEPS):
+    for number in range(2 if cells.shape[1] >= MIN_SAMPLES_FOR_TWO_SWEEPS else SWEEPS):
         pbwt.sweep(cells, place, backward=bool(number % 2), is_first=not number)
 
 

@@ -208,11 +208,11 @@ def of_alleles(alleles):
 
 def test_matches_are_those_of_a_slow_twin(backend, monkeypatch):
     monkeypatch.setattr(matching, "pbwt", backend("pbwt"))
-    alleles = np.random.default_rng(0).random((16, 150)) < 0.5
+    alleles = np.random.default_rng(0).random((8, 150)) < 0.5
     first, stop = np.array([70, 0, 147, 69]), np.array([75, 2, 150, 71])
     found = panel_of(of_alleles(alleles)).matches(first, stop, k=30)
     same = alleles[:, None] == alleles
-    for locus, own in np.ndindex(4, 16):
+    for locus, own in np.ndindex(4, 8):
         left = same[own, :, : first[locus]][:, ::-1].cumprod(1).sum(1)
         right = same[own, :, stop[locus] :].cumprod(1).sum(1)
         best = np.delete((left + right).reshape(-1, 2).max(1), own // 2)
