@@ -10,7 +10,7 @@ from cnvlib._core.data import ArrayData
 from cnvlib.calls import directions
 from cnvlib.errors import InputError, LeftOutWarning, some
 from cnvlib.haplotypes import are_informative, phase
-from cnvlib.mosaic import clones, fragments, search, y
+from cnvlib.mosaic import clones, fragments, screen, search, y
 from cnvlib.segments.tables import locate
 
 MIN_LENGTH = 2_000_000
@@ -145,7 +145,7 @@ def resolve(
     tidy = tidy[["chrom", "start", "end"]].assign(
         row=rows, first=first, stop=stop, direction=directions(tidy)
     )
-    events, _ = search.search(data, slice(0, data.n_samples * search.searchable(data)), n_threads)
+    events, _ = search.search(data, screen.worth_searching(data, n_threads), n_threads)
     events = events[_is_mosaic(data, events) & (_length(events) >= MIN_LENGTH)]
     events, spans = _with_loss_of_y(data, events, n_threads)
     owner, parts = fragments.sort_out(data, tidy.reset_index(drop=True), spans, n_threads)

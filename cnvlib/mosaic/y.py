@@ -20,7 +20,7 @@ MIN_MEN = 5
 _MIN_FRACTION = 0.1
 _OUTLYING_SDS = 4.0  # robust, among the men
 _MIN_LRR_SHARE = 1 / 3  # of the fraction by BAF, which LRR must show for it to be a loss
-_REFERENCE_MARKERS = 1 << 14
+_REFERENCE_MARKERS = 4096  # enough for a man's level and the noise of his BAF
 
 
 @each_chip

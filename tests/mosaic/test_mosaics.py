@@ -5,7 +5,7 @@ from support import by_tile_only, process_pool
 
 from cnvlib import InputError, analyze, hmm, mosaic, qc, segments, simulate
 from cnvlib.errors import LeftOutWarning
-from cnvlib.mosaic import clones
+from cnvlib.mosaic import clones, screen
 
 START, END = 10_000_000, 20_000_000
 
@@ -261,3 +261,9 @@ def test_loss_of_y_leaves_a_mans_other_calls_alone(plain):
     call = {"sample": [man], "chrom": "1", "start": pos[900] - 1, "end": pos[902], "copy_number": 3}
     kept, found = mosaic.resolve(plain.assign(lrr=lrr), pd.DataFrame(call))
     assert (len(kept), found["chrom"].tolist()) == (1, ["Y"])
+
+
+def test_only_samples_with_a_hint_of_imbalance_are_searched(plain):
+    planted = events(("S02", "neutral", 0.12), ("S04", "loss", 0.8), ("S05", "gain", 0.3))
+    data = simulate.plant_mosaics(plain, planted, rng=1)
+    assert np.r_[screen.worth_searching(data, 1)].tolist() == [1, 3, 4]
