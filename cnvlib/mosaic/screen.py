@@ -9,13 +9,14 @@ import numpy as np
 from cnvlib import blocks
 from cnvlib._core.data import ArrayData
 from cnvlib._core.robust import as_ranges, median, moments
-from cnvlib._core.tiles import Doubles, Floats, Index, Mask, Source, Tile, compact
+from cnvlib._core.tiles import Doubles, Floats, Index, Mask, Source, Tile, compact, length
 from cnvlib.mosaic import search
 
-_BIN = 64  # markers
+_BIN_LENGTH = 1_000_000  # half of the shortest event, so that most germline gains do not show
+_MIN_BIN_MARKERS = 64
 _CENTRE, _FLANKS = (0.25, 0.75), (0.1, 0.9)  # beyond the flanks, a change is in all cells
 _MIDDLE_SDS = 1.25  # on each side; a count sees a wider band best from about here
-_MIN_Z = 4.5  # an event with a confidence of 40 has about 7
+_MIN_Z = 4.0  # an event with a confidence of 40 has about 6
 
 
 def worth_searching(data: ArrayData, n_threads: int | None) -> Index:
@@ -23,7 +24,10 @@ def worth_searching(data: ArrayData, n_threads: int | None) -> Index:
     if not search.searchable(data) or "phase" in data:
         return slice(0, data.n_samples * search.searchable(data))
     tiles = blocks.by_samples(slice(0, data.n_samples), slice(0, data.n_markers))
-    options = search.diploid_ranges(data), data.values("polymorphic")
+    ranges, pos = search.diploid_ranges(data), data.values("pos")
+    bases = sum(int(np.ptp(pos[own.span])) + 1 for own in ranges)
+    width = _BIN_LENGTH * sum(length(own.span) for own in ranges) // max(bases, _BIN_LENGTH)
+    options = ranges, data.values("polymorphic"), max(width, _MIN_BIN_MARKERS)
     found = blocks.run(
         _has_hint, data.source("baf"), tiles, *options, label="Imbalance", n_threads=n_threads
     )
@@ -31,7 +35,7 @@ def worth_searching(data: ArrayData, n_threads: int | None) -> Index:
 
 
 def _has_hint(
-    source: Source, tile: Tile, ranges: list[search.DiploidRange], polymorphic: Mask
+    source: Source, tile: Tile, ranges: list[search.DiploidRange], polymorphic: Mask, width: int
 ) -> Mask:
     parts, middle = [], None
     for span, diploid, _ in ranges:
@@ -39,7 +43,7 @@ def _has_hint(
         if not polymorphic[span].all():
             baf = baf + np.where(polymorphic[span], 0, np.nan).astype(np.float32)
         middle = middle or _middle(baf)
-        edges = np.r_[: baf.shape[1] : _BIN, baf.shape[1]]
+        edges = np.r_[: baf.shape[1] : width, baf.shape[1]]
         bins = as_ranges(np.c_[edges[:-1], edges[1:]])
         counts = np.stack([moments(baf, bins, bounds)[1] for bounds in (_FLANKS, middle)])
         parts.append(counts * diploid[tile.samples, None])
