@@ -24,7 +24,7 @@ from cnvlib._store.folder import Folder
 from cnvlib._store.publishing import check_writable, published, publishing
 from cnvlib.errors import InputError, LeftOutWarning, some
 
-_MODEL, _WHOLE = "model.npz", "whole.npz"
+_WHOLE = "whole.npz"
 # What says which marker or probe a column is. On appending, other variables keep their values.
 _DEFINING = ("marker", "chrom", "pos", "probe_marker", "x", "y")
 
@@ -79,7 +79,9 @@ def _own_entries(folder: Folder) -> list[str]:
     names = [name for name in folder.names() if not name.startswith(".") and name != "Thumbs.db"]
     if names and not group.is_store(folder):
         raise InputError(f"{folder} is not empty, and is not a store. Choose another path.")
-    return [n for n in names if n in (METADATA, _MODEL, _WHOLE) or folder.has(f"{n}/{METADATA}")]
+    return [
+        n for n in names if n in (METADATA, group.MODEL, _WHOLE) or folder.has(f"{n}/{METADATA}")
+    ]
 
 
 @contextmanager
@@ -105,7 +107,7 @@ def filling(
         )
     header = {"model": skeleton.model is not None, "whole": isinstance(skeleton.whole, Savable)}
     if header["model"]:
-        folder.write(_MODEL, to_bytes(skeleton.model))
+        folder.write(group.MODEL, to_bytes(skeleton.model))
     if header["whole"]:
         folder.write(_WHOLE, to_bytes(skeleton.whole))
     group.write(folder, ds, arrays, skeleton.attributes, header)
@@ -147,7 +149,7 @@ def exists(folder: Folder) -> bool:
 def read(folder: Folder) -> ArrayData:
     """Return the data in the store at `folder`."""
     ds, header = group.read(folder)
-    model = _read_savable(folder, _MODEL) if header["model"] else None
+    model = _read_savable(folder, group.MODEL) if header["model"] else None
     whole = _read_savable(folder, _WHOLE) if header.get("whole") else None
     if not misplaced(ds).any():
         return ArrayData(ds, model).with_whole(whole)

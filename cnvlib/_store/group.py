@@ -6,25 +6,27 @@ import warnings
 from collections.abc import Hashable, Iterable, Mapping
 from contextlib import suppress
 from typing import Any
-from urllib.parse import quote
+from urllib.parse import quote, unquote
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 from numpy.typing import NDArray
 
-from cnvlib import schema
+from cnvlib import genome, schema
 from cnvlib._core.labels import as_variable
 from cnvlib._core.tiles import derived
 from cnvlib._store.arrays import BLOSC, METADATA, ForeignArray, StoredArray
 from cnvlib._store.folder import Folder
 from cnvlib._version import __version__
-from cnvlib.errors import InputError
+from cnvlib.errors import CnvlibWarning, InputError
 
 FORMAT_VERSION = 2
+MODEL = "model.npz"
 _OURS = "cnvlib"
 # A subgroup with a copy of the group's attributes, which xarray erases when it adds a variable.
 _BACKUP = "cnvlib.attributes"
+_PLACING = {"sample", "marker", "chrom", "pos"}
 _TEXT = np.dtypes.StringDType()
 
 
@@ -60,11 +62,22 @@ def _attributes(folder: Folder) -> dict[str, Any] | None:
     """Return the attributes of a finished store, of any version."""
     with suppress(FileNotFoundError, NotADirectoryError, KeyError, TypeError, ValueError):
         found = json.loads(folder.read(METADATA)).get("attributes", {})
+        if _OURS not in found and not folder.has(f"{_BACKUP}/{METADATA}"):
+            return _first_format_attributes(folder) | found
         if _OURS not in found:
             found = json.loads(folder.read(f"{_BACKUP}/{METADATA}"))["attributes"] | found
         if "format" in found[_OURS]:
             return found
     return None
+
+
+def _first_format_attributes(folder: Folder) -> dict[str, Any]:
+    """Return what the files tell of a store of format 1, whose only attributes xarray has erased."""
+    if _OURS not in json.loads(folder.read(f"marker/{METADATA}"))["attributes"]:
+        raise KeyError(_OURS)
+    names = [unquote(key.rstrip("%")) for key in folder.names() if folder.has(f"{key}/{METADATA}")]
+    header = {"format": 1, "erased": True, "model": folder.has(MODEL), "variables": names}
+    return {"coordinates": "", _OURS: header | {"coordinates": ["chrom", "pos"]}}
 
 
 def is_store(folder: Folder) -> bool:
@@ -156,11 +169,18 @@ def read(folder: Folder) -> tuple[xr.Dataset, dict[str, Any]]:
         raise InputError(f"{folder} was written by cnvlib {header['version']}; upgrade to open it.")
     try:
         variables = _read_variables(folder, header["variables"], is_copy)
-        if lacking := {"sample", "marker", "chrom", "pos"} - variables.keys():
+        if lacking := _PLACING - variables.keys():
             raise ValueError(f"it has no {min(lacking)!r}")
         ds = xr.Dataset(variables, attrs=attributes)
     except (FileNotFoundError, KeyError, RuntimeError, ValueError) as error:
         raise InputError(f"{folder} is damaged: {error}. Copy or write it again.") from error
+    if header.get("erased"):
+        _, _, species, build = genome.settle(ds["chrom"].values, ds["pos"].values)
+        ds.attrs |= {"species": species, "build": build}
+        message = (
+            f"{folder} has lost its attributes. By its markers it is {species}, build {build}."
+        )
+        warnings.warn(message, CnvlibWarning, stacklevel=1)
     return ds.set_coords(variables.keys() & header["coordinates"]), header
 
 
@@ -209,7 +229,15 @@ def _read_variable(
     else:
         has_chunk = folder.has("c" + "/0" * array.ndim) or not array.size
         if "text" in ours and not is_copy and not has_chunk:
-            raise ValueError(f"the chunk of {name!r} is missing")
+            # In format 1, Zarr deletes the chunk of a variable that a user has set to its fill.
+            if name in _PLACING or (
+                array.dtype != bool and array.fill_value == unused_value(array.dtype)
+            ):
+                raise ValueError(f"the chunk of {name!r} is missing")
+            message = (
+                f"{folder} has no chunk, and is read as {decoded.values.flat[0]!r} throughout."
+            )
+            warnings.warn(message, CnvlibWarning, stacklevel=1)
         way = ours.get("text") or ("text" if decoded.dtype.kind in "OUT" else None)
         variable = as_variable(name, _decode(decoded.values, way), dims)
     variable.attrs = {key: value for key, value in decoded.attrs.items() if key != _OURS}

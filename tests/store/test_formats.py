@@ -6,11 +6,12 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+import xarray as xr
 import zarr
 from store_support import assert_same
 
 from cnvlib import ArrayData, Study, analyze, hmm, simulate
-from cnvlib.errors import LeftOutWarning
+from cnvlib.errors import CnvlibWarning, LeftOutWarning
 from cnvlib.io.zarr import open_zarr
 
 FIXTURES = Path(__file__).with_name("fixtures")
@@ -110,3 +111,20 @@ def test_a_first_version_study_is_saved_in_place_with_the_same_values(results, t
     (study := Study.load(path)).save(path)
     assert_same(Study.load(path).data, study.data)
     assert not (path / "data.zarr" / "p_loss").exists()
+
+
+def test_a_first_version_store_opens_after_xarray_has_added_a_variable(tmp_path):
+    before = open_zarr(path := shutil.copytree(FIXTURES / "store-v1", tmp_path / "s"))
+    height = np.arange(before.n_samples, dtype=float)
+    xr.Dataset({"height": ("sample", height)}).to_zarr(path, mode="a", consolidated=False)
+    with pytest.warns(CnvlibWarning, match="By its markers it is human"):
+        after = open_zarr(path)
+    assert after.values("height").tolist() == height.tolist()
+    xr.testing.assert_equal(after.drop("height").ds, before.ds)
+
+
+def test_a_first_version_variable_that_zarr_has_set_to_its_fill_value_is_read(tmp_path):
+    path = shutil.copytree(FIXTURES / "store-v1", tmp_path / "s")
+    zarr.open(path)["polymorphic"][:] = False
+    with pytest.warns(CnvlibWarning, match="polymorphic has no chunk"):
+        assert not open_zarr(path).values("polymorphic").any()
