@@ -53,7 +53,7 @@ def write_table(table: pd.DataFrame, path: FilePath) -> None:
     if any(table.index.names):
         table = table.reset_index(drop=table.columns.isin(table.index.names).any())
     separator = "," if ".csv" in Path(path).suffixes else "\t"
-    with writing(path) as file:
+    with writing(path, table) as file:
         write_rows(file, [[_field(name, separator)] for name in table.columns], separator)
         for first in range(0, len(table), _ROWS_AT_ONCE):
             part = table.iloc[first : first + _ROWS_AT_ONCE]

@@ -13,6 +13,7 @@ from cnvlib._core.fitted import FilePath
 from cnvlib.assoc.variables import Named, attached
 from cnvlib.errors import InputError, some
 from cnvlib.hmm import Model
+from cnvlib.io._text.write import input_digests
 from cnvlib.io.annotations.sample_ids import load_sheet, match_samples
 from cnvlib.pipeline import archive, methods
 
@@ -135,6 +136,7 @@ class Study(display.Described):
         data, _ = attached(data, phenotype, "phenotype")
         data, _ = attached(data, covariates, "covariate")
         hits = method.test(data, self.calls, phenotype, **options)
+        _note_inputs(data, hits)
         return replace(self, data=data, associations=hits)
 
     def with_samples(self, samples: FilePath | pd.DataFrame) -> "Study":
@@ -217,7 +219,16 @@ def study_of(method: str, found: methods.Decoded) -> Study:
     quality = qc.table(data, calls)
     if chips.names(data):
         quality["chip"] = data.values("chip")
+    _note_inputs(data, calls, quality, mosaics, loci)
     return Study(method, data, calls, quality, data.model.anonymous(), mosaics=mosaics, loci=loci)
+
+
+def _note_inputs(data: ArrayData, *found: pd.DataFrame | None) -> None:
+    """Tell the writers of these tables which files not to replace."""
+    digests = input_digests(data)
+    for table in found:
+        if digests and table is not None:
+            table.attrs["inputs"] = digests
 
 
 def _top_hit(hits: pd.DataFrame) -> str:

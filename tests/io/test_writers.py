@@ -16,7 +16,7 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 from support import by_tile_only, run
 
-from cnvlib import ArrayData, InputError, blocks, io, simulate
+from cnvlib import ArrayData, InputError, analyze, blocks, io, simulate
 from cnvlib.errors import LeftOutWarning
 from cnvlib.io._text.write import write_rows
 
@@ -353,3 +353,16 @@ def test_each_chips_signal_is_written_at_its_own_markers(tmp_path):
     parts = {"a": data.isel(samples=[0]), "b": data.isel(samples=[1], markers=slice(0, 60))}
     paths = io.write_signal(ArrayData.concat(parts, markers="all"), tmp_path)
     assert [len(pd.read_table(path)) for path in paths] == [data.n_markers, 60]
+
+
+def test_a_studys_tables_do_not_replace_its_inputs(tmp_path):
+    data = simulate.cohort(30, 1000, rng=0).data
+    signals, sheet = io.write_signal(data, tmp_path), tmp_path / "sheet.csv"
+    io.write_table(data.samples[["case"]], sheet)
+    study = analyze(io.read_signal(signals, samples=sheet), phenotype="case")
+    writes = [(io.write_table, table) for table in (study.qc, study.calls, study.associations)]
+    writes += [(write, study.calls[:5]) for write in (io.write_rawcnv, io.write_bed, io.write_vcf)]
+    for (write, table), path in zip(writes, [sheet, signals[0]] * 3, strict=True):
+        with pytest.raises(InputError, match="was read from it"):
+            write(table, path)
+        assert path.stem not in table.attrs["inputs"]

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
@@ -22,20 +23,20 @@ from cnvlib._core.fitted import FilePath, replacing
 from cnvlib._core.names import TEXT
 from cnvlib.errors import InputError, some
 
+Written = ArrayData | pd.DataFrame | None
+
 # From the SAM specification: a gzip header with the extra field "BC", whose value follows.
 _BGZF_HEADER = bytes.fromhex("1f8b08040000000000ff060042430200")
 _BGZF_BLOCK_BYTES = 0xFF00
 
 
 @contextmanager
-def writing(
-    path: FilePath, data: ArrayData | None = None, *, indexable: bool = False
-) -> Iterator[BinaryIO]:
+def writing(path: FilePath, *sources: Written, indexable: bool = False) -> Iterator[BinaryIO]:
     """Yield a file, compressed as its suffix says, that becomes `path` if the block succeeds.
 
-    A file that `data` was read from is refused. An `indexable` ``.gz`` is BGZF, as tabix needs.
+    A file that the `sources` come from is refused. An `indexable` ``.gz`` is BGZF, as tabix needs.
     """
-    refuse_inputs([path], data)
+    refuse_inputs([path], *sources)
     with replacing(path) as partial:
         if indexable and partial.suffix in (".gz", ".bgz"):
             with partial.open("wb") as raw:
@@ -65,11 +66,23 @@ class _BgzfBlocks(io.RawIOBase):
         return len(text)
 
 
-def refuse_inputs(paths: Iterable[FilePath], data: ArrayData | None) -> None:
-    """Refuse to write to a file that `data` was read from."""
-    inputs = set(() if data is None else data.attributes.get("inputs", ()))
-    for path in (Path(path).expanduser() for path in paths if inputs):
-        if str(path.resolve()) in inputs and path.exists():
+def input_digests(source: Written) -> str:
+    """Return a digest of each input's path. Tables carry these, since paths may name people."""
+    if isinstance(source, ArrayData):
+        return " ".join(map(_digest, source.attributes.get("inputs", ())))
+    return "" if source is None else source.attrs.get("inputs", "")
+
+
+def _digest(path: object) -> str:
+    return hashlib.blake2s(ascii(str(path)).encode(), digest_size=8).hexdigest()
+
+
+def refuse_inputs(paths: Iterable[FilePath], *sources: Written) -> None:
+    """Refuse to write to a file that the data, or a table's study, was read from."""
+    present = [path for path in (Path(path).expanduser() for path in paths) if path.exists()]
+    inputs = set(" ".join(map(input_digests, sources)).split()) if present else set()
+    for path in present:
+        if _digest(path.resolve()) in inputs:
             raise InputError(
                 f"Cannot write {path}: the data was read from it. Choose another name."
             )
@@ -77,7 +90,7 @@ def refuse_inputs(paths: Iterable[FilePath], data: ArrayData | None) -> None:
 
 @contextmanager
 def writing_set(
-    prefix: FilePath, suffixes: Sequence[str], data: ArrayData | None, *, overwrite: bool
+    prefix: FilePath, suffixes: Sequence[str], *sources: Written, overwrite: bool
 ) -> Iterator[list[BinaryIO]]:
     """Yield the files of a set, none of which appears unless all are written.
 
@@ -86,7 +99,7 @@ def writing_set(
     """
     paths = [Path(f"{prefix}{suffix}").expanduser() for suffix in suffixes]
     record = paths[0].with_name(f".{paths[0].name.removesuffix(suffixes[0])}.cnvlib")
-    refuse_inputs(paths, data)
+    refuse_inputs(paths, *sources)
     lines = record.read_text(errors="replace").splitlines() if record.is_file() else []
     present = [] if overwrite else [path for path in paths if path.is_file()]
     if foreign := [path.name for path in present if _checksum_line(path) not in lines]:

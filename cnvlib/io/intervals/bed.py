@@ -273,6 +273,6 @@ def write_bed(
     """
     calls = for_writing(calls, data, failed=failed).calls.sort_values(["chrom", "start", "end"])
     columns = ["start", "end", "sample", "copy_number"]
-    with writing(path, data, indexable=True) as file:
+    with writing(path, data, calls, indexable=True) as file:
         write_line(file, ["#chrom", *columns])
         write_rows(file, [sequence_names(calls["chrom"], prefix), *(calls[c] for c in columns)])

@@ -98,7 +98,9 @@ def write_plink_cnv(
     sites = sites.drop_duplicates()
     names = "p" + sites["chrom"].astype(str) + "-" + sites["pos"].astype(str)
     order = genome.order(pd.Categorical(sites["chrom"]), sites["pos"].to_numpy(), pd.Index(names))
-    with writing_set(prefix, (".cnv", ".cnv.map", ".fam"), data, overwrite=overwrite) as files:
+    with writing_set(
+        prefix, (".cnv", ".cnv.map", ".fam"), data, calls, overwrite=overwrite
+    ) as files:
         cnv, map_file, fam_file = files
         write_line(cnv, _HEADER)
         place = [fam["family"][calls["sample"]], calls["sample"], calls["chrom"], first, last]

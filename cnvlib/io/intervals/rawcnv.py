@@ -105,7 +105,7 @@ def write_rawcnv(
         calls["sample"] = files.to_numpy()[cohort.sample]
         require_plain(calls["sample"], "file")
     require_plain([*calls["first_marker"], *calls["last_marker"]], "marker", spaces=False)
-    with writing(path, data) as file:
+    with writing(path, data, calls) as file:
         file.writelines(_line(call).encode() for call in calls.itertuples())
 
 

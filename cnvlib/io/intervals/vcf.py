@@ -79,7 +79,7 @@ def write_vcf(
         require_plain([build], "build")
         header.append(f"##reference={build}")
     header += [f"##contig=<ID={contig}>" for contig in contigs.values()]
-    with writing(path, data, indexable=True) as file:
+    with writing(path, data, calls, indexable=True) as file:
         file.write(("\n".join(header) + "\n" + _DEFINITIONS).encode())
         write_line(file, [*FIXED, *samples] if len(samples) else FIXED[:-1])
         for record, cells in _records(cohort, pd.Index(chroms)):
