@@ -95,7 +95,7 @@ def burden(
         models = Models(data, phenotype, settings)
         labels = pd.DataFrame({"measure": totals[names[0]].columns})
         hits = _run(models, labels, {name: csc_array(own) for name, own in totals.items()})
-        return hits.assign(**_means(hits, models, totals))
+        return hits.assign(**_summaries(hits, models, totals))
     if genes is None:
         raise InputError("Gene sets need genes=, as from io.read_genes.")
     labels, hit = _genes_hit(chosen, genes, gene_sets, data.n_samples)
@@ -171,18 +171,22 @@ def _totals(calls: pd.DataFrame, n_samples: int, with_genes: bool) -> pd.DataFra
     return totals
 
 
-def _means(
+def _summaries(
     hits: pd.DataFrame, models: Models, totals: dict[str, pd.DataFrame]
 ) -> dict[str, Floats]:
-    """Return each row's mean among the tested cases, and the controls."""
+    """Return each row's tested samples with any amount, and its mean in cases and in controls."""
     names, facts = models.given.data.ds.indexes["sample"], rows.facts_by_phenotype(hits)
-    means: dict[str, list[Any]] = {"case_mean": [], "control_mean": []}
+    amounts, found = pd.concat(totals, axis=1), []
     for outcome in models.outcomes:
-        tested = rows.not_left_out(names, facts[outcome.name]) & outcome.has_cases
-        for found, status in zip(means.values(), (1, 0), strict=True):
-            group = tested & (outcome.values == status)
-            found.append(np.column_stack([own[group].mean() for own in totals.values()]))
-    return {name: floats(found).ravel() for name, found in means.items()}
+        tested = rows.not_left_out(names, facts[outcome.name]) & ~np.isnan(outcome.values)
+        own = {"carriers": (amounts[tested] > 0).sum()}
+        for group, status in (("case", 1), ("control", 0)):
+            part = amounts[tested & outcome.has_cases & (outcome.values == status)]
+            own[f"{group}_carriers"] = (part > 0).sum().where(np.full(part.shape[1], len(part) > 0))
+            own[f"{group}_mean"] = part.mean()
+        by_measure = np.arange(amounts.shape[1]).reshape(len(totals), -1).T.ravel()
+        found.append(pd.DataFrame(own).iloc[by_measure])
+    return {str(name): floats(column) for name, column in pd.concat(found).items()}
 
 
 def _marks(row: Any, column: Any, n_rows: int, n_columns: int) -> csc_array:

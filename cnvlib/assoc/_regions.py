@@ -24,6 +24,7 @@ _TAG_DISTANCE = 500_000  # bases
 _TAG_CELLS = 1 << 22
 _WINDOW = 32
 _MAX_GAP = 2  # markers
+_MIN_SHARED = 0.8  # of a run's carriers, for it to join a stronger one
 _FROM_LEAD = ["beta", "se", "ci_low", "ci_high", "p", "p_bonferroni", "q", "test"]
 _FROM_LEAD += ["carriers", "case_carriers", "control_carriers"]
 _IF_PRESENT = ["n", "n_cases", "frequency"]  # not in the tables of early studies
@@ -40,7 +41,8 @@ def regions(
 ) -> pd.DataFrame:
     """Clump the significant rows of a `scan` into regions, the strongest first.
 
-    A region is the run of markers around its lead marker whose values correlate with the lead's.
+    A region is the run of markers around its lead marker whose values correlate with the lead's,
+    and any adjoining run that only some of the same carriers have.
 
     Parameters
     ----------
@@ -128,6 +130,10 @@ class _Column:
         values = self.term.read(self.source, Tile(slice(0, len(ploidy)), markers), ploidy)
         return (values - self.term.offsets(ploidy)[:, None])[self.tested].astype(float)
 
+    def at(self, data: ArrayData, marker: int) -> Doubles:
+        markers = slice(marker, marker + 1)
+        return self.read(markers, range_at(data.ploidy_ranges, markers)[1])[:, 0]
+
 
 def _clump(
     data: ArrayData, strong: pd.DataFrame, column: _Column, min_r2: float
@@ -135,17 +141,10 @@ def _clump(
     leads = data.ds.indexes["marker"].get_indexer(strong["marker"].astype(object))
     if (leads < 0).any():
         raise InputError(f"The data has no marker {some(strong['marker'][leads < 0])}.")
-    taken, pos = np.zeros(data.n_markers, bool), data.values("pos")
-    for lead, row in zip(leads.tolist(), strong.to_dict("records"), strict=True):
-        if taken[lead]:
-            continue
-        span, ploidy = range_at(data.ploidy_ranges, slice(lead, lead + 1))
-        values = column.read(slice(lead, lead + 1), ploidy)[:, 0]
-        first, last = (
-            _last_alike(column, ploidy, values, range(lead, end, step), min_r2)
-            for end, step in ((span.start - 1, -1), (span.stop, 1))
-        )
-        taken[first : last + 1] = True
+    pos = data.values("pos")
+    for index, first, last in _runs(data, leads.tolist(), column, min_r2):
+        lead, row = int(leads[index]), strong.iloc[index].to_dict()
+        values = column.at(data, lead)
         seen = column.tested.copy()
         seen[seen] = ~np.isnan(values)
         flags = column.flags + ["single marker"] * (first == last)
@@ -162,6 +161,37 @@ def _clump(
             "samples": data.values("sample")[column.tested][np.abs(values) > 0.5].tolist(),
             "flags": flags,
         }
+
+
+def _runs(data: ArrayData, leads: list[int], column: _Column, min_r2: float) -> list[list[int]]:
+    """Return each region's lead, by its place in `leads`, and its first and last marker.
+
+    A run beside a stronger one, and carried by some of the same samples, is that CNV's ragged end.
+    """
+    found: list[list[int]] = []
+    owner = np.full(data.n_markers, -1)
+    for index, lead in enumerate(leads):
+        if owner[lead] >= 0:
+            continue
+        span, ploidy = range_at(data.ploidy_ranges, slice(lead, lead + 1))
+        values = column.at(data, lead)
+        first, last = (
+            _last_alike(column, ploidy, values, range(lead, end, step), min_r2)
+            for end, step in ((span.start - 1, -1), (span.stop, 1))
+        )
+        near = owner[max(first - 1 - _MAX_GAP, span.start) : min(last + 2 + _MAX_GAP, span.stop)]
+        for number in np.unique(near[near >= 0]):
+            stronger = column.at(data, leads[found[number][0]])
+            shared = np.minimum(np.abs(values), np.sign(values) * stronger).clip(0)
+            if np.nansum(shared) >= _MIN_SHARED * np.nansum(np.abs(values)):
+                first, last = min(first, found[number][1]), max(last, found[number][2])
+                found[number][1:] = first, last
+                break
+        else:
+            number = len(found)
+            found.append([index, first, last])
+        owner[first : last + 1] = number
+    return found
 
 
 def _last_alike(

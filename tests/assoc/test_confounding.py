@@ -6,7 +6,7 @@ import pytest
 from assoc_support import draw_cases, soft_carriers, study
 from numpy.testing import assert_allclose
 
-from cnvlib import assoc, io
+from cnvlib import analyze, assoc, io, simulate
 
 
 @pytest.fixture
@@ -142,3 +142,12 @@ def test_each_written_row_says_what_confounds_it(rng, tmp_path):
     assert "confounded with batch" in assoc.regions(data, assoc.scan(data, "case"))["flags"][0]
     noisy = data.assign(noise=rng.uniform(1, 1.1, 400) + other)
     assert assoc.scan(noisy, "other")["confounded_with"].str.contains("log noise").all()
+
+
+@pytest.mark.parametrize("method", ["cohort", "penncnv"])
+def test_a_swap_in_the_sheet_is_found_from_the_signal_and_left_out(method):
+    data = simulate.cohort(40, 4000, rng=1).data
+    sex = data.values("sex").copy()
+    sex[4] = {"male": "female", "female": "male"}[sex[4]]
+    hits = analyze(data.assign(sex=sex), phenotype="case", method=method).associations
+    assert hits.attrs["left_out_samples"]["sex differs from the sheet"] == ["S05"]

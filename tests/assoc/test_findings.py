@@ -297,3 +297,21 @@ def test_syndrome_carriers_get_the_scans_odds_ratios():
     columns = ["beta", "ci_low", "ci_high", "p"]
     assert hits.loc[deletion["name"], columns].tolist() == pytest.approx(scanned[columns].tolist())
     assert assoc.syndromes(data, calls[-1:], "case", build="hg19").empty
+
+
+def test_the_ragged_end_of_a_cnv_is_no_finding_of_its_own():
+    x = np.zeros((400, 12))
+    x[1:120:2, 2:6], x[1:40:2, 6], x[201:240:2, 1] = 1, 0.6, 1
+    data = study(x, case=CASE)
+    found = assoc.regions(data, assoc.scan(data, "case"))
+    assert found[["n_markers", "carriers"]].to_numpy().tolist() == [[5, 60], [1, 20]]
+
+
+def test_every_significant_row_of_a_measurement_is_in_a_region():
+    x, height = np.zeros((400, 2)), np.random.default_rng(0).normal(size=400)
+    height[:8] += 1.1 - height[:8].mean()
+    x[:8] = 1
+    data = study(x, height=height)
+    hits = assoc.scan(data, "height")
+    assert (hits["p"].min() > 1e-4, hits["p_bonferroni"].min() < 0.05) == (True, True)
+    assert assoc.regions(data, hits)["n_markers"].tolist() == [2]
