@@ -73,6 +73,7 @@ CORRELATED_RUN = (
 )
 MAX_INFLATION = 4  # of a sample's variance. Derived: near that of 5 equal markers
 MAX_SEX_OFFSET = 0.12  # LRR of a whole X or Y. Derived: half a gain; more is an aneuploidy
+WHOLE_CHROMOSOME = 0.8  # share of it from which a change is of the whole. Derived: Xq is 0.62
 
 # CNVs that no one else has
 
@@ -126,6 +127,7 @@ NOISE_BY_SIZE = (
     0.1,
 )  # shared noise against loci, at 2 to 7 or more markers. Measured
 VAGUE = 0.2  # share of carriers in doubt, from which clusters look like shared noise. Tuned
+UNEVEN_HETEROZYGOSITY = 0.13  # share of a chip's SNPs that a window has at any other. Tuned
 SHARED_HOMOZYGOSITY = 1e-3  # chance that all samples are homozygous along a window. Tuned
 PARALOGUES = (0.85, 0.1, 0.05)  # chance that probes see 0, 1 or 2 more copies elsewhere. Tuned
 PARALOGUE_VARIANT = 0.4  # share of their markers whose BAF follows the copies. Tuned

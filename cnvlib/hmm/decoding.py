@@ -248,7 +248,7 @@ def posterior_runs(
     along = chain.linked(tile.markers), chain.pos[tile.markers]
     for ploidy, cells, log_ratios, transitions in posterior_cells(chain, tile, emit, least):
         runs = probable_runs(cells, log_ratios, transitions, chain.copies, ploidy, *along)
-        log_odds = chain.doubt(runs.log_odds, runs.copy_number > ploidy)
+        log_odds = chain.doubt(runs, ploidy)
         if log_odds is not runs.log_odds:
             discount(cells, runs, log_odds, chain.copies, ploidy)
         yield ploidy, cells, runs._replace(confidence=log_odds, log_odds=log_odds)

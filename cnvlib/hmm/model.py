@@ -52,9 +52,9 @@ class Chain(ABC):
         """Return the calls in packed emissions: by default, the runs of the Viterbi path."""
         return likeliest_runs(log_emissions, log_transitions, n_samples, self.copies, ploidy)[0]
 
-    def doubt(self, log_odds: Doubles, gain: Mask) -> Doubles:
+    def doubt(self, runs: Runs, ploidy: int) -> Doubles:
         """Return the log odds of runs from the posterior, less any doubt that it cannot hold."""
-        return log_odds
+        return runs.log_odds
 
     def refiner(self, markers: Index, ploidy: int) -> Callable[[Floats], None] | None:
         """Return what changes a packed posterior in place after forward-backward, if anything."""

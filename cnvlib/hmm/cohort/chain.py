@@ -30,6 +30,7 @@ from cnvlib.calibrate.model import MarkerTerms
 from cnvlib.hmm import engine, transitions
 from cnvlib.hmm.cohort.parameters import COPIES, N_STATES, OFFSETS, CnvRates, CohortEmissions, Loci
 from cnvlib.hmm.model import Chain, Emitter
+from cnvlib.hmm.segmenting import Runs
 from cnvlib_ext import cohort as kernel
 
 MIN_TRANSITION = 1e-12
@@ -246,17 +247,19 @@ class CohortChain(Chain):
         moves[:, :, 0] = arrival[:, 0]
         return np.maximum(moves.transpose(2, 0, 1), MIN_TRANSITION, order="C")
 
-    def doubt(self, log_odds: Doubles, gain: Mask) -> Doubles:
+    def doubt(self, runs: Runs, ploidy: int) -> Doubles:
         """Weigh calls against genotypes that are dim or bright at linked markers.
 
         The rarer genotypes are not learned in a small cohort, and their effects have heavy tails.
         """
         if not self.emissions.unlearned:
-            return log_odds
+            return runs.log_odds
         # To pass for a loss a genotype must be homozygous too, which is rarer and sooner learned.
         unlearned, (as_loss, as_gain) = self.emissions.unlearned, const.MIMICS
+        gain, size = runs.copy_number > ploidy, runs.stop - runs.first
         mimics = np.log(np.where(gain, as_gain * unlearned, as_loss * unlearned**2))
-        return -np.logaddexp(-log_odds, mimics - const.MIMIC_POWER * log_odds)
+        mimics -= (size / const.LONG_CNV) ** 2
+        return -np.logaddexp(-runs.log_odds, mimics - const.MIMIC_POWER * runs.log_odds)
 
     def refiner(self, markers: Index, ploidy: int) -> "_LocusDoubt | None":
         column, locus, _ = self._in_loci(markers, ploidy)

@@ -104,7 +104,8 @@ def examine(
     usual = 0 if group.kind == layout.DIPLOID else robust.median(levels[markers])
     grid = numbering.HETEROZYGOSITIES
     nearest = np.searchsorted((grid[1:] + grid[:-1]) / 2, chain.terms.heterozygosity[markers])
-    shares = np.bincount(nearest, minlength=len(grid)) / len(markers) + 0.1
+    shares = np.bincount(nearest, minlength=len(grid)) / len(markers)
+    shares += const.UNEVEN_HETEROZYGOSITY * (shares[-2:].sum() + 0.01)
     cohort = _Cohort(
         chain, calibrator, group, long_cnvs, (~chain.all_linked()).cumsum(), usual,
         *_level_variances(levels[markers] - usual, length(group.samples)), shares / shares.sum(),
@@ -207,7 +208,9 @@ def _examine_batch(cohort: _Cohort, batch: tuple[Windows, int]) -> Findings:
     states = np.arange(N_STATES)
     memberships = floats(states[:, None] == reading.copies[:, None]) @ mixture.memberships
     counts = memberships.sum(2)
-    alike = counts.sum(1) - counts.max(1) < 0.5
+    # A few strays among carriers do not show where a locus ends, nor how its markers respond.
+    strays = np.where(counts.argmax(1) == ploidy, 0, const.COMMON_SHARE * counts.sum(1))
+    alike = (counts.sum(1) - counts.max(1) < np.maximum(strays, 0.5)) & (counts[:, ploidy] < 1.5) | (counts.sum(1) - counts.max(1) < 0.5)
     fit.forget(alike)
     first = np.where(fit.inside, marker, len(chain.pos)).min(1)
     stop = np.where(fit.inside, marker, 0).max(1) + 1
@@ -234,7 +237,7 @@ def _examine_batch(cohort: _Cohort, batch: tuple[Windows, int]) -> Findings:
         batch[0].long,
         without,
         evidence,
-        _one_fragment(chain, fit, marker, alike) - reading.support.clip(0),
+        np.where(batch[0].long, -np.inf, _one_fragment(chain, fit, marker, alike)) - reading.support.clip(0),
         reading.artefact,
         (clusters.counts * np.sign(states - clusters.counts.argmax(1)[:, None])).sum(1) > 0,
         *_mixing(fit),
@@ -263,6 +266,7 @@ def _clusters(cohort: _Cohort, fit: Clustering, marker: Integers) -> numbering.C
         1 / total,
         cohort.marker_variance * (weights**2).sum(1) + cohort.wave_variance,
         fit.inside.sum(1),
+        _mixing(fit)[0],
         (cohort.group.ploidy == 1) & transposed,
         baf,
         arguments[3],

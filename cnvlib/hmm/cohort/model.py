@@ -8,6 +8,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from cnvlib import blocks, calibrate, calls
+from cnvlib._core import robust
 from cnvlib._core.data import ArrayData
 from cnvlib._core.ranges import expand
 from cnvlib._core.references import positions_in
@@ -20,9 +21,11 @@ from cnvlib.hmm.cohort.parameters import COPIES, OFFSETS, CnvRates, CohortEmissi
 from cnvlib.hmm.cohort.sharing import with_haplotype_priors
 from cnvlib.hmm.model import Model
 from cnvlib.qc.verdict import measured
+from cnvlib.schema import LRR_RANGE
 
 SEX_MARKERS = 2000  # of X and of Y, from which a sample's level and noise there are taken
 MIN_SEX_MARKERS = 50
+MAX_FIRST_FORMAT_LOCUS = 2000  # markers; a longer one is a start whose end left no trace
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -203,6 +206,12 @@ def _level_and_noise(
     source: Source, tile: Tile, haploid: Mask, level: Floats, noise: Floats
 ) -> tuple[Doubles, ...]:
     residuals = source.read("lrr", tile) - haploid[tile.samples, None] * level
+    # A CNV of much of the chromosome would pull the median, unless it is of nearly all.
+    edges = np.r_[np.arange(0, tile.shape[1], const.CNV_BIN), tile.shape[1]]
+    bins = robust.means(residuals, robust.as_ranges(np.c_[edges[:-1], edges[1:]]), LRR_RANGE)
+    changed = np.abs(bins) > 2 * const.MAX_SEX_OFFSET
+    changed[changed.mean(1) > const.WHOLE_CHROMOSOME] = False
+    residuals[np.repeat(changed, np.diff(edges), axis=1)] = np.nan
     offset = row_medians(residuals)
     return offset, MEDIAN_TO_SD * row_medians(np.abs(residuals - floats(offset[:, None])) / noise)
 
@@ -217,7 +226,7 @@ def _first_format(fields: dict[str, Any]) -> dict[str, Any]:
     first = np.flatnonzero(rates["entry"].any(0))
     ends = np.flatnonzero(np.r_[rates["exit"].max(0) > const.EXIT, True])
     stop = ends[np.searchsorted(ends, first, "right")]
-    first, stop = (end[stop - first <= SEX_MARKERS] for end in (first, stop))
+    first, stop = (end[stop - first <= MAX_FIRST_FORMAT_LOCUS] for end in (first, stop))
     prior = np.insert(rates["entry"][:, first].T, 2, 0, axis=1)
     shares = prior + np.outer(1 - prior.sum(1), np.equal(COPIES, 2)).clip(0)
     marker, sure = expand(first, stop)[0], np.ones(len(first), np.float32)

@@ -35,6 +35,7 @@ class Clusters(NamedTuple):
     variances: Doubles
     level_variance: Doubles
     n_markers: Integers
+    vagueness: Doubles
     homologous: Mask
     baf: Floats
     window: Integers
@@ -45,7 +46,7 @@ class Clusters(NamedTuple):
         markers = np.flatnonzero(np.isin(self.window, windows))
         window = np.searchsorted(windows, self.window[markers])
         baf = np.take_along_axis(self.baf[markers], clusters[window, None, :, None], 2)
-        return Clusters(*by_cluster, *(column[windows] for column in self[3:6]), baf, window)
+        return Clusters(*by_cluster, *(column[windows] for column in self[3:-2]), baf, window)
 
 
 class Reading(NamedTuple):
@@ -139,12 +140,18 @@ def _read_alike(
     ]
     own = np.array([deviations(k) for k in kinds])[paralogues[:, None], copies]
     own = np.maximum(own, const.ARTEFACT_SD * readings.merged)
-    score, level, level_variance, strength = _log_steps(clusters, steps, own)
-    score += _log_level(clusters, level, level_variance, has_normal & (counts.shape[1] > 1))
+    score, line = _log_steps(clusters, steps, own)
+    centred = np.outer((clusters.means > const.EMPTY_CLUSTER).sum(1) > 1, has_normal)
+    score += _log_level(clusters, line, centred)
+    line = _Line._make(np.where(centred, *pair) for pair in zip(line, _anchored(clusters, line), strict=True))
+    # Else samples at LRR 0 would pass for the carriers of a CNV to which no marker responds.
+    short = (const.STRENGTHS[0] - line.strength).clip(0) * ~centred
+    score -= short**2 / (2 * line.strength_variance)
     if counts.shape[1] > 1:
         # Noise that the fit has cut into clusters has small steps, as a duplicated sequence does.
         small = (paralogues > 0) & has_normal & (np.diff(copies) == 1).all(1)
         sliced = score[:, small].max(1, initial=-np.inf)
+        sliced += np.log((clusters.vagueness / const.VAGUE).clip(0.1, 1))
         score[:, -1] = np.logaddexp(score[:, -1], sliced) - np.log(2)
     score += _log_baf(clusters, readings, heterozygosities)
     score += _log_priors(counts, by_copies, proportions, readings, has_normal)
@@ -165,8 +172,8 @@ def _read_alike(
     return Reading(
         copies[best],
         paralogues[best],
-        level[rows, best],
-        strength[rows, best].clip(*const.STRENGTHS),
+        line.level[rows, best],
+        line.strength[rows, best].clip(*const.STRENGTHS),
         numbering,
         artefact - as_cnv - oddity,
         unusual + oddity,
@@ -244,13 +251,20 @@ def _largest(clusters: Clusters) -> Doubles:
     return np.take_along_axis(clusters.means, clusters.counts.argmax(1)[:, None], 1)
 
 
-def _log_steps(
-    clusters: Clusters, steps: Floats, own: Floats
-) -> tuple[Doubles, Doubles, Doubles, Doubles]:
+class _Line(NamedTuple):
+    """The estimates of a level and a strength, with their variances and covariance."""
+
+    level: Doubles
+    strength: Doubles
+    level_variance: Doubles
+    strength_variance: Doubles
+    covariance: Doubles
+
+
+def _log_steps(clusters: Clusters, steps: Floats, own: Floats) -> tuple[Doubles, _Line]:
     """Return the log chance of the differences between clusters, as [window, reading].
 
-    Each mean is a level, plus a strength times its step, plus a deviation of its `own`. The level's
-    estimate and variance, and the strength, are returned too.
+    Each mean is a level, plus a strength times its step, plus a deviation of its `own`.
     """
     # A cluster of a few samples may be of other CNVs that overlap the window.
     strays = (
@@ -271,10 +285,24 @@ def _log_steps(
     # The strength's prior is log-normal, and was taken as normal to integrate it.
     log_strength = np.log((1 + excess).clip(0.05))
     skew = (excess**2 - log_strength**2) / (2 * const.STRENGTH_SD**2) - log_strength
-    return (volume - squares) / 2 + skew, level, second / determinant, 1 + excess
+    line = _Line(level, 1 + excess, second / determinant, total / determinant, -first / determinant)
+    return (volume - squares) / 2 + skew, line
 
 
-def _log_level(clusters: Clusters, level: Doubles, variance: Doubles, centred: Mask) -> Doubles:
+def _anchored(clusters: Clusters, line: _Line) -> _Line:
+    """Return the estimates, once the level is known to be small."""
+    total = line.level_variance + clusters.level_variance[:, None]
+    kept, gain = 1 - line.level_variance / total, line.covariance / total
+    return _Line(
+        kept * line.level,
+        line.strength - gain * line.level,
+        kept * line.level_variance,
+        line.strength_variance - gain * line.covariance,
+        kept * line.covariance,
+    )
+
+
+def _log_level(clusters: Clusters, line: _Line, centred: Mask) -> Doubles:
     """Return the log chance of a level, given that markers' effects are small and independent.
 
     Where the locus may have been `centred` on its mean, the level tells less.
@@ -283,7 +311,7 @@ def _log_level(clusters: Clusters, level: Doubles, variance: Doubles, centred: M
     prior = clusters.level_variance[:, None]
     counts = clusters.counts * (clusters.means > const.EMPTY_CLUSTER) + 1e-9
     middle = (counts * clusters.means).sum(1) / counts.sum(1)
-    absolute = log_t(level, prior + variance, dof)
+    absolute = log_t(line.level, prior + line.level_variance, dof)
     either = np.logaddexp(
         absolute + np.log1p(-const.CENTRED),
         log_t(middle[:, None], prior + const.CENTRING_SD**2, dof) + np.log(const.CENTRED),

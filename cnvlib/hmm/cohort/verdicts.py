@@ -12,7 +12,7 @@ from cnvlib._core.tiles import Doubles, Mask, floats, length, positions
 from cnvlib.calibrate import constants as const
 from cnvlib.calibrate.shift import Segments
 from cnvlib.hmm.cohort.candidates import Group
-from cnvlib.hmm.cohort.loci import Findings
+from cnvlib.hmm.cohort.loci import PARTIAL, Findings
 from cnvlib.hmm.cohort.parameters import CohortEmissions, Loci
 
 _SURE = 700  # log odds that an exponential can still take
@@ -53,7 +53,8 @@ class Priors(NamedTuple):
         """Return the probabilities that clusters are a CNV, one fragment, or another artefact."""
         clear, plates = const.ARTEFACT_ODDS
         # With one copy, any SNP whose alleles differ in brightness gives clear clusters.
-        vague = np.maximum((found.vagueness / const.VAGUE).clip(max=1) ** 2, found.loci.ploidy == 1)
+        by_genotype = (found.loci.ploidy == 1) & ~found.long
+        vague = np.maximum((found.vagueness / const.VAGUE).clip(max=1) ** 2, by_genotype)
         size = (found.loci.stop - found.loci.first - 2).clip(0, len(const.NOISE_BY_SIZE) - 1)
         noise = self.noise / self.loci * np.take(const.NOISE_BY_SIZE, size)
         shared = clear + noise * vague + plates * found.by_plate**2
@@ -119,12 +120,20 @@ class Verdicts:
     def refuted(self, plain: Segments) -> Mask:
         """Return which of the samples' own CNVs the fit of a window knows better.
 
-        That is every short one inside a short window, and all inside a long one that is no CNV.
+        That is every short one inside a short window, and all inside a long one, but those of its
+        carriers: where LRR was centred on a common CNV, the normal samples seemed to have one.
         """
         spans = self.loci.first, self.loci.stop
         run, window = overlapping(plain.first, plain.stop, *spans, 0.5, mutual=False)
         short = (plain.stop - plain.first)[run] <= const.LONG_CNV
-        refuted = np.where(self.found.long[window], ~self.held[window], short)
+        shifts, n_windows = self.found.shifts, len(self.loci)
+        shifts = shifts.where(self.held[shifts.first])
+        carriers = (shifts.sample * n_windows + shifts.first) * 2 + (shifts.amount > 0)
+        carrying = np.isin((plain.sample[run] * n_windows + window) * 2 + (plain.amount[run] > 0), carriers)
+        first, stop = (end[window] for end in spans)
+        common = np.minimum(plain.stop[run], stop) - np.maximum(plain.first[run], first)
+        whole = common >= PARTIAL[1] * (stop - first)
+        refuted = np.where(self.found.long[window], ~carrying & (whole | ~self.held[window]), short)
         refuted &= np.isin(plain.sample[run], positions(self.group.samples))
         return np.isin(np.arange(len(plain.first)), run[refuted])
 
