@@ -117,6 +117,8 @@ MEMBERSHIP_ODDS = (0.7, -0.5)  # log odds that a window's marker is in its locus
 UNRESPONSIVE = 0.08  # share of a locus's markers that do not respond to it. Measured
 BYSTANDER_SD = 0.1  # SD of the response of a marker outside a locus. Measured
 ABERRANT_BAF = (0.01, 0.3)  # share of markers whose BAF mimics a CNV; and in artefacts. Measured
+ABERRANT_WINDOWS = 0.05  # share of loci in which as many markers do so as in artefacts. Tuned
+PLAIN_PATTERN = 0.25  # chance that BAF which mimics a CNV mimics the very one. Tuned
 CONFINED = 0.1  # share of loci that lie within one probe's or fragment's length. Measured
 NOISE_BY_SIZE = (
     6,

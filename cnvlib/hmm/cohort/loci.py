@@ -172,7 +172,9 @@ def _read(cohort: _Cohort, windows: Windows, width: int) -> tuple[Clustering, In
     absent = np.isnan(lrr)
     if (own := cohort.long_cnvs.read(positions(group.samples), tile.markers)) is not None:
         changed = (own.T != 0)[column]
-        covered = (floats(inside)[:, None] @ floats(changed)) / inside.sum(1)[:, None, None]
+        stands_for = floats(np.gradient(marker, axis=1).clip(1, None) * inside)[:, None]
+        stands_for = np.minimum(stands_for, 1 + (windows.stop - windows.first)[:, None, None] / (width / 2))
+        covered = stands_for @ floats(changed) / stands_for.sum(2, keepdims=True)
         partial = (PARTIAL[0] < covered) & (covered < PARTIAL[1])
         absent |= np.where(windows.long[:, None, None], partial, changed)
     lrr[absent] = 0
@@ -216,8 +218,11 @@ def _examine_batch(cohort: _Cohort, batch: tuple[Windows, int]) -> Findings:
     stop = np.where(fit.inside, marker, 0).max(1) + 1
     steps, tables = _state_tables(cohort, fit, memberships, reading)
 
+    # Those with a part of a long window were not fitted, and do not carry it.
+    everyone = counts.copy()
+    everyone[:, ploidy] += np.isnan(fit.score).sum(1) * batch[0].long
     loci = Loci(
-        first, stop, np.full(len(first), ploidy), counts, _prior(counts, ploidy),
+        first, stop, np.full(len(first), ploidy), everyone, _prior(everyone, ploidy),
         np.ones(len(first), np.float32), floats(reading.numbering),
         reading.paralogues > 0, *(_along_loci(*table, marker, fit.inside, first, stop) for table in tables),
     )  # fmt: skip

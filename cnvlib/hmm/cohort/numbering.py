@@ -325,27 +325,36 @@ def _log_baf(clusters: Clusters, readings: _Readings, heterozygosities: Doubles)
     Any one marker may mimic other copies in every sample, which bounds what it can count for.
     """
     assignments, normal = readings.assignments, readings.assignment[-1:]
-    by_grid = clusters.baf[:, :, np.arange(assignments.shape[1]), assignments].sum(3, dtype=float)
+    baf = clusters.baf.copy()
+    baf[..., 0] = baf[..., 0].max(1, keepdims=True)  # without a copy there is no genotype
+    by_grid = baf[:, :, np.arange(assignments.shape[1]), assignments].sum(3, dtype=float)
     by_marker = log_sum(by_grid + np.log(heterozygosities)[:, None], 1)
-    best, starts = (
-        by_marker.max(1, keepdims=True),
-        np.flatnonzero(np.diff(clusters.window, prepend=-1)),
-    )
+    best = by_marker.max(1, keepdims=True)
+    starts = np.flatnonzero(np.diff(clusters.window, prepend=-1))
 
-    def summed(logs: Doubles, aberrant: float = const.ABERRANT_BAF[0]) -> Doubles:
+    def summed(logs: Doubles, aberrant: float | Doubles = const.ABERRANT_BAF[0]) -> Doubles:
         bounded = np.logaddexp(logs - best + np.log1p(-aberrant), np.log(aberrant))
         return np.add.reduceat(bounded, starts)
 
-    plain = np.logaddexp(
-        summed(by_marker), summed(by_grid[:, 0]) + np.log(const.SHARED_HOMOZYGOSITY)
+    plain = np.logaddexp.reduce(
+        [
+            summed(by_marker),
+            summed(by_marker, const.ABERRANT_BAF[1]) + np.log(const.ABERRANT_WINDOWS),
+            summed(by_grid[:, 0]) + np.log(const.SHARED_HOMOZYGOSITY),
+        ]
     )
-    share, variant = const.PARALOGUE_MONOMORPHIC, const.PARALOGUE_VARIANT
+    # A paralogue or an artefact may give BAF any pattern, so seldom just that of a plain CNV.
+    likeliest = np.take_along_axis(by_marker, plain.argmax(1)[clusters.window, None], 1)
+    seldom = 1 - (1 - const.PLAIN_PATTERN) * np.exp(likeliest - best)
+    share, variant = const.PARALOGUE_MONOMORPHIC, const.PARALOGUE_VARIANT * seldom
     as_snp = np.logaddexp(by_marker[:, normal] + np.log1p(-variant), best + np.log(variant))
     no_snp = np.logaddexp(np.log1p(-share), by_grid[:, 0, normal] - as_snp + np.log(share))
-    against, towards = (
-        np.add.reduceat(side(no_snp, 0), starts) for side in (np.minimum, np.maximum)
+    monomorphic = np.add.reduceat(np.minimum(no_snp, 0), starts)
+    monomorphic += np.add.reduceat(np.maximum(no_snp, 0), starts).clip(
+        max=np.log(const.MAX_MONOMORPHIC_ODDS)
     )
-    duplicated = summed(as_snp) + against + np.minimum(towards, np.log(const.MAX_MONOMORPHIC_ODDS))
+    duplicated = summed(as_snp) + np.maximum(monomorphic, -np.log(const.MAX_MONOMORPHIC_ODDS))
     score = np.where(readings.paralogues, duplicated, plain[:, readings.assignment])
-    score[:, -1:] = summed(by_marker[:, normal], const.ABERRANT_BAF[1])
+    long = clusters.n_markers[clusters.window, None] > const.LONG_CNV
+    score[:, -1:] = summed(by_marker[:, normal], const.ABERRANT_BAF[1] * seldom**long)
     return score

@@ -132,7 +132,7 @@ class Verdicts:
         carrying = np.isin((plain.sample[run] * n_windows + window) * 2 + (plain.amount[run] > 0), carriers)
         first, stop = (end[window] for end in spans)
         common = np.minimum(plain.stop[run], stop) - np.maximum(plain.first[run], first)
-        whole = common >= PARTIAL[1] * (stop - first)
+        whole = common >= (1 + PARTIAL[1]) / 2 * (stop - first)
         refuted = np.where(self.found.long[window], ~carrying & (whole | ~self.held[window]), short)
         refuted &= np.isin(plain.sample[run], positions(self.group.samples))
         return np.isin(np.arange(len(plain.first)), run[refuted])
