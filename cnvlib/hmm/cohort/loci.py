@@ -173,7 +173,9 @@ def _read(cohort: _Cohort, windows: Windows, width: int) -> tuple[Clustering, In
     if (own := cohort.long_cnvs.read(positions(group.samples), tile.markers)) is not None:
         changed = (own.T != 0)[column]
         stands_for = floats(np.gradient(marker, axis=1).clip(1, None) * inside)[:, None]
-        stands_for = np.minimum(stands_for, 1 + (windows.stop - windows.first)[:, None, None] / (width / 2))
+        stands_for = np.minimum(
+            stands_for, 1 + (windows.stop - windows.first)[:, None, None] / (width / 2)
+        )
         covered = stands_for @ floats(changed) / stands_for.sum(2, keepdims=True)
         partial = (PARTIAL[0] < covered) & (covered < PARTIAL[1])
         absent |= np.where(windows.long[:, None, None], partial, changed)
@@ -212,7 +214,9 @@ def _examine_batch(cohort: _Cohort, batch: tuple[Windows, int]) -> Findings:
     counts = memberships.sum(2)
     # A few strays among carriers do not show where a locus ends, nor how its markers respond.
     strays = np.where(counts.argmax(1) == ploidy, 0, const.COMMON_SHARE * counts.sum(1))
-    alike = (counts.sum(1) - counts.max(1) < np.maximum(strays, 0.5)) & (counts[:, ploidy] < 1.5) | (counts.sum(1) - counts.max(1) < 0.5)
+    alike = (counts.sum(1) - counts.max(1) < np.maximum(strays, 0.5)) & (
+        counts[:, ploidy] < 1.5
+    ) | (counts.sum(1) - counts.max(1) < 0.5)
     fit.forget(alike)
     first = np.where(fit.inside, marker, len(chain.pos)).min(1)
     stop = np.where(fit.inside, marker, 0).max(1) + 1
@@ -242,7 +246,8 @@ def _examine_batch(cohort: _Cohort, batch: tuple[Windows, int]) -> Findings:
         batch[0].long,
         without,
         evidence,
-        np.where(batch[0].long, -np.inf, _one_fragment(chain, fit, marker, alike)) - reading.support.clip(0),
+        np.where(batch[0].long, -np.inf, _one_fragment(chain, fit, marker, alike))
+        - reading.support.clip(0),
         reading.artefact,
         (clusters.counts * np.sign(states - clusters.counts.argmax(1)[:, None])).sum(1) > 0,
         *_mixing(fit),

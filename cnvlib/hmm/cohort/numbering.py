@@ -83,6 +83,8 @@ def read(clusters: Clusters, chip_steps: Floats, ploidy: int, heterozygosities: 
     for size in np.unique(sizes):
         windows = np.flatnonzero(sizes == size)
         own = np.nonzero(there[windows])[1].reshape(-1, size)
+        rising = np.take_along_axis(clusters.means[windows], own, 1).argsort(1)
+        own = np.take_along_axis(own, rising, 1)
         found = _read_alike(clusters.of(windows, own), chip_steps, ploidy, heterozygosities)
         # The few strays of a state that is not there keep their distance from the nearest that is.
         apart = np.arange(N_STATES)[:, None] - own[:, None]
@@ -143,7 +145,9 @@ def _read_alike(
     score, line = _log_steps(clusters, steps, own)
     centred = np.outer((clusters.means > const.EMPTY_CLUSTER).sum(1) > 1, has_normal)
     score += _log_level(clusters, line, centred)
-    line = _Line._make(np.where(centred, *pair) for pair in zip(line, _anchored(clusters, line), strict=True))
+    line = _Line._make(
+        np.where(centred, *pair) for pair in zip(line, _anchored(clusters, line), strict=True)
+    )
     # Else samples at LRR 0 would pass for the carriers of a CNV to which no marker responds.
     short = (const.STRENGTHS[0] - line.strength).clip(0) * ~centred
     score -= short**2 / (2 * line.strength_variance)
@@ -247,8 +251,9 @@ def _log_proportions(counts: Doubles, ploidy: int) -> Doubles:
 
 
 def _largest(clusters: Clusters) -> Doubles:
-    """Return the mean of each window's largest cluster, as a column."""
-    return np.take_along_axis(clusters.means, clusters.counts.argmax(1)[:, None], 1)
+    """Return the mean of each window's largest cluster with a copy, as a column."""
+    counts = clusters.counts * (clusters.means > const.EMPTY_CLUSTER)
+    return np.take_along_axis(clusters.means, counts.argmax(1)[:, None], 1)
 
 
 class _Line(NamedTuple):

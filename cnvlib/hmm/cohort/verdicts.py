@@ -129,7 +129,9 @@ class Verdicts:
         shifts, n_windows = self.found.shifts, len(self.loci)
         shifts = shifts.where(self.held[shifts.first])
         carriers = (shifts.sample * n_windows + shifts.first) * 2 + (shifts.amount > 0)
-        carrying = np.isin((plain.sample[run] * n_windows + window) * 2 + (plain.amount[run] > 0), carriers)
+        carrying = np.isin(
+            (plain.sample[run] * n_windows + window) * 2 + (plain.amount[run] > 0), carriers
+        )
         first, stop = (end[window] for end in spans)
         common = np.minimum(plain.stop[run], stop) - np.maximum(plain.first[run], first)
         whole = common >= (1 + PARTIAL[1]) / 2 * (stop - first)
