@@ -1,6 +1,4 @@
-"""Sphinx settings, and the directives that derive pages from the code and the benchmarks."""
-
-from pathlib import Path
+"""Sphinx settings, and the directives that derive pages from the code."""
 
 from docutils.nodes import Node
 from sphinx.application import Sphinx
@@ -23,9 +21,6 @@ autodoc_typehints = "none"
 napoleon_attr_annotations = False  # as for parameters; NumPy's object_ would be read as a link
 napoleon_custom_sections = [("Attributes", "params_style")]  # allows "a, b" as one entry
 html_theme_options = {"page_width": "1180px", "sidebar_width": "250px", "body_max_width": "none"}
-
-FIGURES = Path(__file__).with_name("figures")
-SPEED_WORDS = {"speed", "memory", "scale", "store", "reading", "report", "segments", "interfaces"}
 
 
 def _table(*rows: tuple[str, ...]) -> str:
@@ -57,19 +52,6 @@ class CallColumns(SphinxDirective):
         return self.parse_text_to_nodes(_table(("Column", "Meaning"), *rows))
 
 
-class Figures(SphinxDirective):
-    """Every page that the benchmarks wrote: accuracy first, then speed."""
-
-    def run(self) -> list[Node]:
-        self.env.note_reread()
-        pages = sorted(FIGURES.glob("*.inc"))
-        pages.sort(key=lambda page: not SPEED_WORDS.isdisjoint(page.stem.split("_")))
-        text = "\n".join(page.read_text(encoding="utf-8") for page in pages)
-        self.state_machine.insert_input(text.splitlines(), str(FIGURES))
-        return []
-
-
 def setup(app: Sphinx) -> None:
     app.add_directive("variables", Variables)
     app.add_directive("call-columns", CallColumns)
-    app.add_directive("benchmark-figures", Figures)

@@ -8,9 +8,12 @@ import tomllib
 from importlib.metadata import packages_distributions
 from pathlib import Path
 
+import pandas as pd
 import pytest
 
 import cnvlib
+from benchmarks import record
+from benchmarks.harness import Figure
 from cnvlib import calls, io, schema, simulate
 from cnvlib.pipeline import METHODS
 
@@ -43,10 +46,30 @@ def test_dependencies_are_those_that_the_source_imports():
     )
 
 
-def test_readme_links_every_page():
-    linked = re.findall(r"<docs/([\w-]+)\.rst>", (ROOT / "README.rst").read_text(encoding="utf-8"))
-    pages = {path.stem for path in (ROOT / "docs").glob("*.rst")}
-    assert set(linked) == pages - {"index", "changelog"}
+def test_the_contents_list_every_page_and_the_readme_links_real_ones():
+    listed = re.findall(r"^   ([\w-]+)$", (ROOT / "docs" / "index.rst").read_text(), re.MULTILINE)
+    assert set(listed) == {path.stem for path in (ROOT / "docs").glob("*.rst")} - {"index"}
+    linked = re.findall(r"<(\S+\.rst)>`_", (ROOT / "README.rst").read_text(encoding="utf-8"))
+    assert linked
+    assert [link for link in linked if not (ROOT / link).exists()] == []
+
+
+@pytest.mark.parametrize("page", record.PAGES, ids=lambda page: page.name)
+def test_the_pages_show_the_recorded_figures_and_lack_none(page):
+    text = page.read_text(encoding="utf-8")
+    assert text == record.filled(text, record.load())
+    assert record.NOT_MEASURED not in text
+
+
+def test_a_page_marks_misses_gaps_and_other_code(monkeypatch):
+    rows = [("One", "Two"), ("{b: rate, *}", "{b: rate, x}"), ("{b: absent}", "")]
+    monkeypatch.setattr(record, "TABLES", {"t": rows})
+    figures = [Figure("rate, x", 0.04, at_most=0.07), Figure("rate, y", 0.09, at_most=0.07)]
+    table = pd.DataFrame(map(vars, figures)).assign(benchmark="b", date="2020-01-01", code="old")
+    page = record.filled("Text.\n\n.. measured t\n\n0.5\n\n.. end\n", table)
+    assert page.splitlines()[7:9] == ["0.04 to 0.09 (**missed**) 0.04", "not measured"]
+    assert "0.5" not in page
+    assert record.outdated(table) == ["Not measured: b: absent", "Measured on other code: b"]
 
 
 @pytest.fixture(scope="module")
