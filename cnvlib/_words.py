@@ -1,5 +1,7 @@
 """What people type for a missing value, for nobody, and for cases and controls, in lower case."""
 
+import pandas as pd
+
 BLANK = frozenset({"", "na", "n/a", "#n/a", "nan", "null", ".", "-", "---"})
 UNKNOWN = BLANK | {"unknown", "missing", "?"}
 # Where a number, a status or a name is due. Among categories, as of a treatment, "none" is one.
@@ -11,6 +13,7 @@ YES = frozenset({"yes", "y", "true", "t"})
 CASE = YES | {"case", "cases", "affected", "patient", "disease", "diseased"}
 CONTROL = frozenset({"control", "controls", "ctrl", "unaffected", "healthy", "normal"})
 CONTROL |= {"no", "n", "false", "f"}
+_STATUSES = dict.fromkeys(CASE, 1.0) | dict.fromkeys(CONTROL, 0.0)
 
 
 def status_coding(levels: set[float]) -> str | None:
@@ -21,3 +24,10 @@ def status_coding(levels: set[float]) -> str | None:
     if 2 not in levels:
         return "0/1"
     return None if 0 in levels else "1/2"
+
+
+def decode_status(column: pd.Series, coding: str | None = None) -> pd.Series:
+    """Return 1 for a case, 0 for a control and else NaN, from words or from numbers in `coding`."""
+    if column.dtype.kind not in "fi":
+        return column.str.lower().map(_STATUSES).astype(float)
+    return column.where(column != -9) if coding == "0/1" else column.where(column > 0) - 1

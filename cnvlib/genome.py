@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import islice, pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -375,8 +375,8 @@ def chromosome_key(name: str) -> tuple[int, int, str]:
     return (0, int(name), name) if name.isdecimal() else (1, 0, name)
 
 
-def spans(chrom: NDArray[np.str_]) -> list[tuple[str, slice]]:
-    """Return each run of one chromosome in `chrom`, with its name."""
+def spans(chrom: NDArray[Any]) -> list[tuple[str, slice]]:
+    """Return each run of one chromosome in `chrom`, with its name; any other value as text."""
     edges = [0, *(np.flatnonzero(_changes(chrom)) + 1).tolist(), len(chrom)]
     return [(str(chrom[a]), slice(a, z)) for a, z in pairwise(edges) if z > a]
 

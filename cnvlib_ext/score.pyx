@@ -1,10 +1,11 @@
 """Score tests of columns against a null model, with exact and saddlepoint tails."""
 
 cimport cython
-from libc.math cimport INFINITY, M_SQRT1_2, NAN, copysign, erfc, exp, fabs, log, rint, sqrt
-from libc.string cimport memcpy, memset
+from libc.math cimport INFINITY, M_SQRT1_2, NAN, copysign, erfc, fabs, log, rint, sqrt
+from libc.string cimport memcpy
 
 from cnvlib_ext.cumulants cimport Terms, bernoulli, empirical, logistic, poisson, softplus
+from cnvlib_ext.exact cimport LEVELS, MAX_EXACT, Enumeration, exact_tail
 from cnvlib_ext.simd cimport (
     LANES, choose, flush_subnormals, lane_bits, lane_max, lane_sum, less, present,
     restore_subnormals, splat, vabs, vec, vexp, vmax, vmin, where,
@@ -63,11 +64,8 @@ cdef struct Cumulants:
     double information  # `second` less the part that would vanish if the null model were refitted
 
 cdef enum:
-    LEVELS = 8  # the exact test rounds values to eighths of the largest
     ALWAYS_EXACT = 10
-    MAX_EXACT = 32
     GROUP = 4  # columns, and covariates, whose products are taken together
-    WIDTH = LEVELS * MAX_EXACT + 1
 
 cdef double Z_95 = 1.959963984540054
 cdef double TAIL = 2  # nearer the mean than this many SDs, the normal distribution serves
@@ -124,7 +122,7 @@ cdef class Tester:
     cdef vec *packed_softplus
     cdef double[::1] stratum_weight, stratum_cases, stratum_size
     cdef Py_ssize_t[::1] carriers
-    cdef double table[MAX_EXACT + 1][WIDTH]
+    cdef Enumeration enumeration
 
     def __init__(
         self, null, str family, const float[:, ::1] atoms, double dispersion, double min_carriers
@@ -154,6 +152,9 @@ cdef class Tester:
         self.stratum_cases, self.stratum_weight, self.stratum_size = np.add.reduceat(
             [outcome, weight, weight > 0], null.bounds[:self.null.n_strata], axis=1, dtype=float
         )
+        self.enumeration.null = &self.null
+        self.enumeration.cases = &self.stratum_cases[0]
+        self.enumeration.sizes = &self.stratum_size[0]
         self.n_samples, self.min_carriers = np.sum(self.stratum_size), min_carriers
 
     def complete(self, const float[:, ::1] columns, float[:, ::1] out):
@@ -346,7 +347,10 @@ cdef class Tester:
             and held >= EXACT_SHARE
             and fabs(result.ratio - 1) < INDEPENDENT
         ):
-            result.p, result.test = self.exact(), 2
+            result.p = exact_tail(
+                &self.enumeration, <float *>self.x, self.top, &self.carriers[0], self.n_carriers
+            )
+            result.test = 2
         elif far:
             result.p = min(self.tail(score, dispersion) + self.tail(-score, dispersion), 1.0)
             result.test = 1
@@ -367,18 +371,18 @@ cdef class Tester:
         result.ci_low /= dispersion
         result.ci_high /= dispersion
 
-    cdef bint find_carriers(self, Py_ssize_t most) noexcept nogil:
-        """List the places whose `x` does not round to level 0, unless there are over `most`."""
-        cdef vec least = splat(self.top / (2 * LEVELS))
+    cdef bint find_carriers(self, Py_ssize_t limit) noexcept nogil:
+        """List the places whose `x` does not round to level 0, unless there are over `limit`."""
+        cdef vec smallest = splat(self.top / (2 * LEVELS))
         cdef Py_ssize_t i, found = 0
         cdef unsigned bits
         for i in range(self.null.n):
-            bits = lane_bits(less(least, vabs(self.x[i])))
+            bits = lane_bits(less(smallest, vabs(self.x[i])))
             while bits:
                 self.carriers[found] = i * LANES + lowest_bit(bits)
                 found += 1
                 bits &= bits - 1
-            if found > most:
+            if found > limit:
                 return False
         self.n_carriers = found
         return True
@@ -483,61 +487,3 @@ cdef class Tester:
         cdef double w = sqrt(max(2 * (t * score - at.value) / dispersion, 1e-6))
         cdef double v = fabs(t) * sqrt(at.second / dispersion)
         return erfc((w + log(v / w) / w) * M_SQRT1_2) / 2
-
-    cdef double exact(self) noexcept nogil:
-        """Return the chance that the cases' sum of levels lies at least this far from its mean."""
-        cdef int levels[MAX_EXACT]
-        cdef Py_ssize_t c, first = 0, stop, b = 0, v, origin = 0, width = 1
-        cdef double observed = 0, mean = 0, p = 0
-        for c in range(self.n_carriers):
-            levels[c] = <int>rint(LEVELS * (<float *>self.x)[self.carriers[c]] / self.top)
-            observed += levels[c] * (<const float *>self.null.outcome)[self.carriers[c]]
-            origin += max(-levels[c], 0)
-            width += abs(levels[c])
-        memset(self.table[0], 0, width * sizeof(double))
-        self.table[0][origin] = 1
-        while first < self.n_carriers:
-            while self.null.bounds[b + 1] <= self.carriers[first]:
-                b += 1
-            stop = first
-            while stop < self.n_carriers and self.carriers[stop] < self.null.bounds[b + 1]:
-                stop += 1
-            self.add_stratum(b, &self.carriers[first], levels + first, stop - first, width)
-            first = stop
-        for v in range(width):
-            mean += v * self.table[0][v]
-        for v in range(width):
-            if fabs(v - mean) >= fabs(observed + origin - mean) - 1e-3:
-                p += self.table[0][v]
-        return min(p, 1.0)
-
-    cdef void add_stratum(
-        self, Py_ssize_t b, Py_ssize_t *places, int *levels, Py_ssize_t n, Py_ssize_t width
-    ) noexcept nogil:
-        """Add one stratum's carriers to the distribution in `table[0]`, given its number of cases.
-
-        Row k of the table holds the outcomes in which k of these carriers are cases. The others'
-        cases are binomial, so without covariates the result is hypergeometric.
-        """
-        cdef double cases = self.stratum_cases[b], others = self.stratum_size[b] - n
-        cdef double expected = cases, odds, factor = 1, whole = 0
-        cdef double mixed[WIDTH]
-        cdef Py_ssize_t c, k, v
-        for c in range(n):
-            odds = exp((<const float *>self.null.eta)[places[c]])
-            expected -= odds / (1 + odds)
-            memset(self.table[c + 1], 0, width * sizeof(double))
-            for k in range(c, -1, -1):
-                for v in range(max(-levels[c], 0), width - max(levels[c], 0)):
-                    self.table[k + 1][v + levels[c]] += odds * self.table[k][v]
-        odds = max(expected, 1e-6) / max(others - expected, 1e-6)
-        memset(mixed, 0, width * sizeof(double))
-        for k in range(<Py_ssize_t>max(cases - others, 0), min(<Py_ssize_t>cases, n) + 1):
-            for v in range(width):
-                mixed[v] += factor * self.table[k][v]
-            factor *= (cases - k) / ((others - cases + k + 1) * odds)
-        for v in range(width):
-            whole += mixed[v]
-        for v in range(width):
-            mixed[v] /= whole
-        memcpy(self.table[0], mixed, width * sizeof(double))

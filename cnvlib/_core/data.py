@@ -1,7 +1,7 @@
 """`ArrayData`: the signal of many samples at many markers, and all that is known of both."""
 
 import json
-from collections.abc import Callable, Hashable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from copy import copy
 from functools import cached_property
 from typing import Any, Literal, Self
@@ -13,11 +13,13 @@ from numpy.typing import NDArray
 
 from cnvlib import genome, schema
 from cnvlib._core import concat, display
-from cnvlib._core.labels import as_variable, assigned
+from cnvlib._core.labels import assigned, from_tables
 from cnvlib._core.selection import (
     by_name,
     by_position,
+    either,
     in_genome_order,
+    in_region,
     picked,
     require_genome_order,
 )
@@ -103,20 +105,7 @@ class ArrayData(display.Described):
         ... ).values("lrr").tolist()
         [[-0.5, 0.25]]
         """
-        columns = marker_columns(markers, species, build)
-        samples = tidy_samples(samples)
-        if shared := (set(columns) | {"marker", *variables}) & set(samples):
-            raise InputError(
-                f"The samples' column {some(shared)} clashes with a variable: rename it."
-            )
-        ds = xr.Dataset(
-            {name: as_variable(name, column, schema.MARKER) for name, column in columns.items()}
-            | {name: as_variable(name, column, schema.SAMPLE) for name, column in samples.items()},
-            coords={"sample": samples.index, "marker": columns.index},
-        )
-        given = {name: values for name, values in variables.items() if values is not None}
-        ds = assigned(ds, given).set_coords(["chrom", "pos"])
-        ds.attrs = {"species": columns.species, "build": columns.build, "left_out": {}}
+        ds = from_tables(marker_columns(markers, species, build), tidy_samples(samples), variables)
         data = cls(in_genome_order(ds))
         return data.leaving_out({"unplaced markers": ds.sizes["marker"] - data.n_markers})
 
@@ -149,28 +138,14 @@ class ArrayData(display.Described):
 
     def __getitem__(self, name: str) -> xr.DataArray:
         if name not in self:
-            raise KeyError(self._lacks(name))
+            raise KeyError(display.lacking(self, name))
         return self.ds[name]
 
     def __contains__(self, name: object) -> bool:
         return name in self.ds.variables
 
     def _describe(self) -> tuple[str, dict[str, str]]:
-        def names(wanted: Callable[[tuple[Hashable, ...]], bool], limit: int) -> str:
-            return display.listed((n for n, v in self.ds.items() if wanted(v.dims)), limit)
-
-        return f"ArrayData: {display.size(*self.shape)}", {
-            "Samples": display.listed(self.ds.indexes["sample"], 4),
-            "Genome": f"{self.species}, {self.build or 'build not given'}",
-            "Chromosomes": display.listed(self.chromosomes, 26),
-            "Signal": names(lambda dims: len(dims) > 1, 16),
-            "By sample": names(schema.SAMPLE.__eq__, 10),
-            "By marker": names(schema.MARKER.__eq__, 10),
-            "Probes": f"{self.ds.sizes['probe']:,}" if "probe" in self.ds.sizes else "",
-            "Stages": display.listed((step["stage"] for step in self.history), 12),
-            "Model": "" if self.model is None else type(self.model).__name__,
-            "Left out": display.tallied(self.left_out),
-        }
+        return display.of_data(self)
 
     @property
     def n_samples(self) -> int:
@@ -276,7 +251,7 @@ class ArrayData(display.Described):
         """
         for name in names:
             if name not in self:
-                raise InputError(self._lacks(name))
+                raise InputError(display.lacking(self, name))
 
     def source(self, *names: str, optional: Iterable[str] = ()) -> Source:
         """Return the named variables for a task to read by tile.
@@ -431,8 +406,8 @@ class ArrayData(display.Described):
         ArrayData
             The samples in the order given, and the markers in genome order.
         """
-        rows = by_position(self.ds, "sample", _either("sample", samples, sample))
-        columns = by_position(self.ds, "marker", _either("marker", markers, marker))
+        rows = by_position(self.ds, "sample", either("sample", samples, sample))
+        columns = by_position(self.ds, "marker", either("marker", markers, marker))
         if not isinstance(columns, slice) or columns.step is not None:
             columns = compact(np.unique(np.arange(self.n_markers)[columns]))
         changed = ["sex"] if isinstance(columns, slice) and columns == slice(None) else ["chrom"]
@@ -478,7 +453,7 @@ class ArrayData(display.Described):
         >>> set(women.values("sex")), list(women.chromosomes)
         ({'female'}, ['1'])
         """
-        samples, markers = _either("sample", samples, sample), _either("marker", markers, marker)
+        samples, markers = either("sample", samples, sample), either("marker", markers, marker)
         rows = None if samples is None else self.sample_indices(samples)
         columns: Any = None if region is None else self.region_span(region)
         if markers is not None:
@@ -498,16 +473,7 @@ class ArrayData(display.Described):
 
         :meta private:
         """
-        chrom, start, end = genome.parse_region(region, self.species)
-        span = self.marker_span(chrom, start, end)
-        if span.start < span.stop:
-            return span
-        if chrom not in self.chromosomes:
-            remedy = f"the chromosomes are {some(self.chromosomes, 30)}"
-        else:
-            first, last = self.values("pos")[self.chromosomes[chrom]][[0, -1]]
-            remedy = f"that chromosome's are from {first:,} to {last:,}"
-        raise InputError(f"No marker lies in {region!r}; {remedy}.")
+        return in_region(self, region)
 
     def marker_span(self, chrom: str, start: int, end: int) -> slice:
         """Return the range of markers in a 0-based, half-open interval.
@@ -526,16 +492,3 @@ class ArrayData(display.Described):
             if not inputs.isdisjoint(changed):
                 vars(data).pop(cached, None)
         return data
-
-    def _lacks(self, name: str) -> str:
-        if name in schema.VARIABLES:
-            return f"The data has no {name!r}; it comes from {schema.VARIABLES[name].origin}."
-        if alike := [other for other in self.ds if str(other).lower() == str(name).lower()]:
-            return f"The data has no {name!r}. Did you mean {some(alike)}?"
-        return f"The data has no {name!r}; it has {some(self.ds.data_vars, 40)}."
-
-
-def _either(dim: str, plural: Any, singular: Any) -> Any:
-    if plural is not None and singular is not None:
-        raise InputError(f"Pass {dim}s= or {dim}=, not both.")
-    return singular if plural is None else plural

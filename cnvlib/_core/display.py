@@ -1,8 +1,15 @@
 """Brief accounts of objects, for a terminal and for a notebook."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from html import escape
 from textwrap import fill
+from typing import TYPE_CHECKING
+
+from cnvlib import schema
+from cnvlib.errors import some
+
+if TYPE_CHECKING:
+    from cnvlib._core.data import ArrayData
 
 _WIDTH = 100
 _LEFT = 'style="text-align: left; vertical-align: top"'
@@ -78,3 +85,32 @@ def tallied(counts: Mapping[str, int]) -> str:
 def region(chrom: str, start: int, end: int) -> str:
     """Return a 0-based, half-open interval as `cnvlib.genome.parse_region` reads it."""
     return f"chr{chrom}:{start + 1:,}-{end:,}"
+
+
+def of_data(data: "ArrayData") -> tuple[str, dict[str, str]]:
+    """Return the title and rows that describe data, without reading any signal."""
+
+    def names(wanted: Callable[[tuple[Hashable, ...]], bool], limit: int) -> str:
+        return listed((n for n, v in data.ds.items() if wanted(v.dims)), limit)
+
+    return f"ArrayData: {size(*data.shape)}", {
+        "Samples": listed(data.ds.indexes["sample"], 4),
+        "Genome": f"{data.species}, {data.build or 'build not given'}",
+        "Chromosomes": listed(data.chromosomes, 26),
+        "Signal": names(lambda dims: len(dims) > 1, 16),
+        "By sample": names(schema.SAMPLE.__eq__, 10),
+        "By marker": names(schema.MARKER.__eq__, 10),
+        "Probes": f"{data.ds.sizes['probe']:,}" if "probe" in data.ds.sizes else "",
+        "Stages": listed((step["stage"] for step in data.history), 12),
+        "Model": "" if data.model is None else type(data.model).__name__,
+        "Left out": tallied(data.left_out),
+    }
+
+
+def lacking(data: "ArrayData", name: str) -> str:
+    """Say that data has no such variable, and where to get it."""
+    if name in schema.VARIABLES:
+        return f"The data has no {name!r}; it comes from {schema.VARIABLES[name].origin}."
+    if alike := [other for other in data.ds if str(other).lower() == str(name).lower()]:
+        return f"The data has no {name!r}. Did you mean {some(alike)}?"
+    return f"The data has no {name!r}; it has {some(data.ds.data_vars, 40)}."

@@ -9,12 +9,30 @@ import xarray as xr
 from numpy.typing import NDArray
 
 from cnvlib import genome, schema
+from cnvlib._core.tables import Columns
 from cnvlib._core.tiles import with_variables
 from cnvlib.errors import InputError, some
 
 Axes = Mapping[Any, pd.Index]  # the names along each dimension, as in `xarray.Dataset.indexes`
 
 _TRANSPOSED_COLUMNS = 128  # at once, so that they stay in the cache
+
+
+def from_tables(
+    markers: Columns, samples: pd.DataFrame, variables: Mapping[str, Any]
+) -> xr.Dataset:
+    """Return a dataset of tidy tables, and those of the `variables` that are not None."""
+    if shared := (set(markers) | {"marker", *variables}) & set(samples):
+        raise InputError(f"The samples' column {some(shared)} clashes with a variable: rename it.")
+    ds = xr.Dataset(
+        {name: as_variable(name, column, schema.MARKER) for name, column in markers.items()}
+        | {name: as_variable(name, column, schema.SAMPLE) for name, column in samples.items()},
+        coords={"sample": samples.index, "marker": markers.index},
+    )
+    given = {name: values for name, values in variables.items() if values is not None}
+    ds = assigned(ds, given).set_coords(["chrom", "pos"])
+    ds.attrs = {"species": markers.species, "build": markers.build, "left_out": {}}
+    return ds
 
 
 def assigned(ds: xr.Dataset, variables: Mapping[str, Any]) -> xr.Dataset:
@@ -86,7 +104,7 @@ def as_variable(name: Any, values: Any, dims: tuple[Hashable, ...]) -> xr.Variab
 
 
 def _by_rows(array: NDArray[Any]) -> NDArray[Any]:
-    """Return a transposed array with its rows contiguous, or every pass would transpose it again."""
+    """Return a transposed array with its rows contiguous, to save every pass that work."""
     if 1 in array.shape or 0 in array.strides:
         return array
     out = np.empty(array.shape, array.dtype)

@@ -1,6 +1,6 @@
 """Finding samples and markers in a dataset, and keeping its markers in genome order."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -11,6 +11,9 @@ from cnvlib import genome
 from cnvlib._core.labels import Axes, aligned
 from cnvlib._core.tiles import Mask, compact
 from cnvlib.errors import InputError, some
+
+if TYPE_CHECKING:
+    from cnvlib._core.data import ArrayData
 
 
 def in_genome_order(ds: xr.Dataset) -> xr.Dataset:
@@ -116,3 +119,24 @@ def _masked(mask: Any, dim: str, axes: Axes) -> NDArray[np.intp]:
     if (unknown := np.isnan(flags)).any():
         raise InputError(f"The mask has no value for the {dim} {some(names[unknown])}.")
     return np.flatnonzero(flags)
+
+
+def in_region(data: "ArrayData", region: str) -> slice:
+    """Return the range of markers in a region, or refuse one that has none."""
+    chrom, start, end = genome.parse_region(region, data.species)
+    span = data.marker_span(chrom, start, end)
+    if span.start < span.stop:
+        return span
+    if chrom not in data.chromosomes:
+        remedy = f"the chromosomes are {some(data.chromosomes, 30)}"
+    else:
+        first, last = data.values("pos")[data.chromosomes[chrom]][[0, -1]]
+        remedy = f"that chromosome's are from {first:,} to {last:,}"
+    raise InputError(f"No marker lies in {region!r}; {remedy}.")
+
+
+def either(dim: str, plural: Any, singular: Any) -> Any:
+    """Return the selection that was passed under one of its two names."""
+    if plural is not None and singular is not None:
+        raise InputError(f"Pass {dim}s= or {dim}=, not both.")
+    return singular if plural is None else plural

@@ -90,9 +90,9 @@ def compact(rising: NDArray[np.intp]) -> Index:
     return rising
 
 
-def evenly(indices: NDArray[np.intp], most: int) -> NDArray[np.intp]:
-    """Return up to `most` of `indices`, evenly spread."""
-    count = min(most, len(indices))
+def evenly(indices: NDArray[np.intp], limit: int) -> NDArray[np.intp]:
+    """Return up to `limit` of `indices`, evenly spread."""
+    count = min(limit, len(indices))
     return indices[np.arange(count) * len(indices) // max(count, 1)]
 
 

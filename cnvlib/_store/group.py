@@ -72,7 +72,7 @@ def _attributes(folder: Folder) -> dict[str, Any] | None:
 
 
 def _first_format_attributes(folder: Folder) -> dict[str, Any]:
-    """Return what the files tell of a store of format 1, whose only attributes xarray has erased."""
+    """Return what the files tell of a store of format 1, whose attributes xarray has erased."""
     if _OURS not in json.loads(folder.read(f"marker/{METADATA}"))["attributes"]:
         raise KeyError(_OURS)
     names = [unquote(key.rstrip("%")) for key in folder.names() if folder.has(f"{key}/{METADATA}")]

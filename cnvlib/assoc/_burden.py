@@ -11,7 +11,7 @@ from cnvlib import blocks, genome, segments
 from cnvlib._core.data import ArrayData
 from cnvlib._core.tables import require_columns
 from cnvlib._core.tiles import Floats, floats
-from cnvlib.assoc import carriers, passes, rows
+from cnvlib.assoc import carriers, passes, results
 from cnvlib.assoc.passes import Models, Options
 from cnvlib.assoc.terms import Term, listed
 from cnvlib.assoc.variables import Named
@@ -156,7 +156,7 @@ def syndromes(
         found[term] = _marks(placed["row"].to_numpy()[own], codes[own], data.n_samples, len(names))
         wanted[codes[own], k] = True
     hits = _run(Models(data, phenotype, settings), pd.DataFrame({"syndrome": names}), found)
-    return rows.only(hits, wanted)
+    return results.only(hits, wanted)
 
 
 def _totals(calls: pd.DataFrame, n_samples: int, with_genes: bool) -> pd.DataFrame:
@@ -175,10 +175,10 @@ def _summaries(
     hits: pd.DataFrame, models: Models, totals: dict[str, pd.DataFrame]
 ) -> dict[str, Floats]:
     """Return each row's tested samples with any amount, and its mean in cases and in controls."""
-    names, facts = models.given.data.ds.indexes["sample"], rows.facts_by_phenotype(hits)
+    names, facts = models.given.data.ds.indexes["sample"], results.facts_by_phenotype(hits)
     amounts, found = pd.concat(totals, axis=1), []
     for outcome in models.outcomes:
-        tested = rows.not_left_out(names, facts[outcome.name]) & ~np.isnan(outcome.values)
+        tested = results.not_left_out(names, facts[outcome.name]) & ~np.isnan(outcome.values)
         own = {"carriers": (amounts[tested] > 0).sum()}
         for group, status in (("case", 1), ("control", 0)):
             part = amounts[tested & outcome.has_cases & (outcome.values == status)]

@@ -12,9 +12,9 @@ from cnvlib._core import chips
 from cnvlib._core.data import ArrayData
 from cnvlib._core.ranges import depth
 from cnvlib._core.tiles import Doubles
-from cnvlib.assoc import carriers, confounders, design, rows, variables
+from cnvlib.assoc import carriers, confounders, design, results, variables
 from cnvlib.assoc.passes import by_ploidy
-from cnvlib.assoc.rows import Rows
+from cnvlib.assoc.results import Rows
 from cnvlib.assoc.statistics import set_effect
 from cnvlib.assoc.terms import listed
 from cnvlib.assoc.variables import Named, Trait
@@ -76,7 +76,7 @@ def fisher(
         data, strata=confounders.chip(data), unadjusted=confounders.batch(data, "batch")
     )
     chosen = [carriers.select(placed, name) for name in names]
-    labels, results, facts = rows.marker_labels(data), [], []
+    labels, tables, facts = results.marker_labels(data), [], []
     for outcome in variables.outcomes(data, phenotypes, trait):
         if outcome.trait != "binary":
             raise InputError(
@@ -85,14 +85,14 @@ def fisher(
             )
         planned = design.plan(given, outcome)
         found = np.stack([_test(data, part, planned) for part in chosen], axis=1)
-        results.append(rows.tabulate(labels, names, found))
+        tables.append(results.tabulate(labels, names, found))
         facts.append(planned.facts | {"mixed": None})
     common = {"test": "fisher", "build": data.build, "options": {"trait": trait}}
-    return rows.with_facts(results, facts, variables.is_several(phenotype), common)
+    return results.with_facts(tables, facts, variables.is_several(phenotype), common)
 
 
 def _test(data: ArrayData, calls: pd.DataFrame, planned: design.StudyDesign) -> Rows:
-    found = rows.blank(data.n_markers, "too few samples")
+    found = results.blank(data.n_markers, "too few samples")
     sexed = pd.notna(data.values("sex", default=None))
     ploidies, ranges = by_ploidy(data)
     covered = {chip: chips.covered(data, chip) for chip in chips.names(data)}
@@ -125,7 +125,7 @@ def _carriers(calls: pd.DataFrame, n_markers: int) -> Counts:
 
 def _tables(cases: Counts, controls: Counts, n_cases: Counts, n_controls: Counts) -> Rows:
     """Test the carriers among the cases and controls; each is [stratum, marker]."""
-    found = rows.blank(cases.shape[1], "too few carriers")
+    found = results.blank(cases.shape[1], "too few carriers")
     total, n = cases + controls, n_cases + n_controls
     counts = {"carriers": total, "case_carriers": cases, "control_carriers": controls}
     for name, count in (counts | {"n": n, "n_cases": n_cases}).items():
@@ -150,7 +150,7 @@ def _distribution(total: Counts, n_cases: Counts, n_controls: Counts) -> tuple[i
         counts = np.arange(low, min(own, cases) + 1)
         ways = _log_choose(cases, counts) + _log_choose(controls, own - counts)
         weights.append(np.exp(ways - ways.max()))
-    return least.sum(), np.log(np.maximum(reduce(np.convolve, weights), rows.MIN_P))
+    return least.sum(), np.log(np.maximum(reduce(np.convolve, weights), results.MIN_P))
 
 
 def _describe(
@@ -172,7 +172,10 @@ def _describe(
     r, s = agree.sum(0), differ.sum(0)
     variance = ((diagonal / r + (1 - diagonal) / s) * (agree / r + differ / s)).sum(0) / 2
     set_effect(tested, np.log(r / s), np.sqrt(variance))
-    tested["test"], tested["estimate"] = rows.TESTS.index("fisher"), rows.ESTIMATES.index("firth")
+    tested["test"], tested["estimate"] = (
+        results.TESTS.index("fisher"),
+        results.ESTIMATES.index("firth"),
+    )
     tested["reason"] = -1
 
 

@@ -11,14 +11,14 @@ from scipy.special import chdtrc, expit, logit, ndtr
 from cnvlib import genome
 from cnvlib._core.tables import require_columns
 from cnvlib._core.tiles import Doubles, Mask
-from cnvlib.assoc import rows
-from cnvlib.assoc.rows import Rows
+from cnvlib.assoc import results
+from cnvlib.assoc.results import Rows
 from cnvlib.assoc.statistics import set_effect
 from cnvlib.errors import InputError, some
 from cnvlib.segments import tables as checks
 
 _SUMMED = ("carriers", "case_carriers", "control_carriers", "n", "n_cases")
-_NUMBERS = (*rows.MOMENTS, *_SUMMED, "beta", "se")
+_NUMBERS = (*results.MOMENTS, *_SUMMED, "beta", "se")
 _NAMES = ("marker", "set", "measure", "syndrome")
 _NEAR = 2.0  # within this many SDs, the normal distribution serves
 _MAX_EXACT = 32  # carriers, up to which the scan's test is exact
@@ -93,10 +93,10 @@ def meta(
         groups = {n: {c: t[t["phenotype"] == n] for c, t in cohorts.items()} for n in names}
     else:
         groups = {names[0]: cohorts}
-    results = [_pool(group, max_distance, min_carriers) for group in groups.values()]
-    facts = [own | {"phenotype": name} for name, (_, own) in zip(groups, results, strict=True)]
+    pooled = [_pool(group, max_distance, min_carriers) for group in groups.values()]
+    facts = [own | {"phenotype": name} for name, (_, own) in zip(groups, pooled, strict=True)]
     common = {"test": "meta", "build": build, "cohorts": list(cohorts)}
-    return rows.with_facts([table for table, _ in results], facts, several, common)
+    return results.with_facts([table for table, _ in pooled], facts, several, common)
 
 
 def _tidy(table: pd.DataFrame, cohort: str) -> pd.DataFrame:
@@ -138,7 +138,7 @@ def _pool(
     own = dict(zip(_NUMBERS, np.moveaxis(matched, 2, 0), strict=True))
     found, extra = _test(own, trait, min_carriers)
     found["neighbour"] = _likeness(own, len(terms))
-    table = rows.tabulate(labels, terms, found)
+    table = results.tabulate(labels, terms, found)
     for k, name in enumerate(cohorts):
         extra |= {f"{column}_{name}": own[column][k] for column in ("beta", "se", "carriers", "n")}
     sizes = np.nansum([table[["n", "n_cases"]].max() for table in cohorts.values()], axis=0)
@@ -285,8 +285,8 @@ class _Scores:
 def _test(own: dict[str, Doubles], trait: str, min_carriers: float) -> tuple[Rows, dict[str, Any]]:
     """Return the pooled rows, and the further columns."""
     present = own["variance"] > 0
-    score, variance, skewness, kurtosis = (np.where(present, own[n], 0) for n in rows.MOMENTS)
-    found = rows.blank(present.shape[1], "too few carriers")
+    score, variance, skewness, kurtosis = (np.where(present, own[n], 0) for n in results.MOMENTS)
+    found = results.blank(present.shape[1], "too few carriers")
     for name in _SUMMED:
         counted = trait != "quantitative" or "_carriers" not in name
         found[name] = np.nansum(own[name], 0) if counted else np.nan
@@ -321,7 +321,7 @@ def _weigh_effects(found: Rows, own: dict[str, Doubles], present: Mask) -> None:
     weight, pooled = np.where(present, own["se"], np.inf)[:, here] ** -2, found[here]
     beta = np.nansum(weight * own["beta"][:, here], 0) / weight.sum(0)
     set_effect(pooled, beta, weight.sum(0) ** -0.5)
-    pooled["estimate"] = rows.ESTIMATES.index("inverse variance")
+    pooled["estimate"] = results.ESTIMATES.index("inverse variance")
     found[here] = pooled
 
 
@@ -330,7 +330,10 @@ def _fill(tested: Rows, scores: _Scores, own: Doubles, variances: Doubles, trait
     score, variance = own.sum(0), variances.sum(0)
     z = np.abs(score) / np.sqrt(variance)
     tested["p"], tested["reason"] = 2 * ndtr(-z), -1
-    tested["test"], tested["estimate"] = rows.TESTS.index("score"), rows.ESTIMATES.index("one step")
+    tested["test"], tested["estimate"] = (
+        results.TESTS.index("score"),
+        results.ESTIMATES.index("one step"),
+    )
     beta, se = score / variance, 1 / np.sqrt(variance)
     q = (own**2 / np.maximum(variances, _TINY)).sum(0) - z**2
     few, far = tested["carriers"] <= _MAX_EXACT, z > _NEAR
@@ -339,7 +342,7 @@ def _fill(tested: Rows, scores: _Scores, own: Doubles, variances: Doubles, trait
         part = scores.take(np.s_[:, chosen])
         beta[chosen] = t = part.solve(score[chosen], firth=True)
         se[chosen] = 1 / np.sqrt(part.cumulants(t)[2])
-        tested["estimate"][chosen] = rows.ESTIMATES.index("approximate firth")
+        tested["estimate"][chosen] = results.ESTIMATES.index("approximate firth")
         each = sum(part.take(np.s_[k, None]).deviance(u[chosen]) for k, u in enumerate(own))
         q[chosen] = each - part.deviance(score[chosen])
     set_effect(tested, beta, se)
@@ -351,5 +354,5 @@ def _fill(tested: Rows, scores: _Scores, own: Doubles, variances: Doubles, trait
     steps = np.ceil(2 * np.abs(score) / np.maximum(lattice, 1e-9) - _SAME)
     opposite = np.where(lattice > 0, score - np.sign(score) * steps * lattice, -score)
     tested["p"][far] = np.minimum(part.tail(score, lattice) + part.tail(opposite, lattice), 1)
-    tested["test"][far] = rows.TESTS.index("saddlepoint")
+    tested["test"][far] = results.TESTS.index("saddlepoint")
     return np.maximum(q, 0)

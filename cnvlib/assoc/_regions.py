@@ -13,7 +13,7 @@ from cnvlib._core.data import ArrayData
 from cnvlib._core.tables import require_columns
 from cnvlib._core.tiles import Doubles, Mask, Source, Tile, positions, range_at
 from cnvlib.assoc import artefacts, variables
-from cnvlib.assoc.rows import SIGNIFICANCE, facts_by_phenotype, not_left_out
+from cnvlib.assoc.results import SIGNIFICANCE, facts_by_phenotype, not_left_out
 from cnvlib.assoc.terms import JOINT, Term, resolve, source_of
 from cnvlib.errors import InputError, some
 from cnvlib.qc import snps

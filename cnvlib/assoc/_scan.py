@@ -8,7 +8,7 @@ import pandas as pd
 from cnvlib import blocks
 from cnvlib._core.data import ArrayData
 from cnvlib._core.tiles import Source, Tile, range_at
-from cnvlib.assoc import passes, rows
+from cnvlib.assoc import passes, results
 from cnvlib.assoc.passes import Models, Options, by_ploidy
 from cnvlib.assoc.terms import listed, resolve, source_of
 from cnvlib.assoc.variables import Named, Trait
@@ -130,7 +130,7 @@ def scan(
         return blocks.run(_task, source, tiles, plan, ranges, label="Scan", n_threads=n_threads)
 
     models = Models(data, phenotype, options)
-    return passes.run(models, rows.marker_labels(data), names, parts, ploidies, one_pass)
+    return passes.run(models, results.marker_labels(data), names, parts, ploidies, one_pass)
 
 
 def _task(

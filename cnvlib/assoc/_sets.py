@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from cnvlib import blocks, genome
 from cnvlib._core.data import ArrayData
 from cnvlib._core.tiles import Doubles, Floats, Source, compact, positions
-from cnvlib.assoc import passes, rows
+from cnvlib.assoc import passes, results
 from cnvlib.assoc.carriers import DIRECTIONS
 from cnvlib.assoc.passes import Models, Options, Ploidy, by_ploidy
 from cnvlib.assoc.terms import JOINT, Term, listed, resolve, source_of
@@ -87,7 +87,7 @@ def sets(
 
     hits = passes.run(Models(data, phenotype, settings), labels, names, parts, ploidies, one_pass)
     directions = np.outer([own.direction for own in members], [parts[n].direction for n in names])
-    return rows.only(hits, directions >= 0)
+    return results.only(hits, directions >= 0)
 
 
 class _Set(NamedTuple):
@@ -170,7 +170,7 @@ def _task(source: Source, batch: _Batch, plan: passes.Plan, min_overlap: float) 
 
     found, extremes = plan.assess(read, batch.kind)
     empty = [not len(own.markers) for own in batch.members]
-    found["reason"][:, empty] = rows.REASONS.index("no markers")
+    found["reason"][:, empty] = results.REASONS.index("no markers")
     return found, extremes
 
 

@@ -10,10 +10,10 @@ from numpy.typing import NDArray
 
 from cnvlib._core.data import ArrayData
 from cnvlib._core.tiles import Doubles, Floats
-from cnvlib.assoc import confounders, design, nulls, rows, statistics, variables
+from cnvlib.assoc import confounders, design, nulls, results, statistics, variables
 from cnvlib.assoc.confounders import Confounders
 from cnvlib.assoc.nulls.mixed import Mixed
-from cnvlib.assoc.rows import Rows
+from cnvlib.assoc.results import Rows
 from cnvlib.assoc.statistics import ColumnTest
 from cnvlib.assoc.terms import JOINT, PARTS_OF_JOINT, Term, listed
 from cnvlib.assoc.variables import Named, Outcome, Trait
@@ -201,7 +201,7 @@ class Plan:
         extremes = np.zeros((len(self.tests), self.permutations))
         for name, term in self.terms.items():
             values, offsets = read(term), term.offsets(self.ploidies[kind])
-            found[name] = rows.blank((len(self.tests), values.shape[1]), "too few samples")
+            found[name] = results.blank((len(self.tests), values.shape[1]), "too few samples")
             for k, own in enumerate(self.tests):
                 if (test := own[kind]) is not None:
                     found[name][k], largest = test.assess(values, offsets)
@@ -227,12 +227,14 @@ def run(
     for first in range(0, len(models.outcomes), size):
         fitted = [models.fit(outcome, ploidies) for outcome in models.outcomes[first:][:size]]
         plan = Plan(names, terms, ploidies, [own for own, _ in fitted], permutations)
-        found = rows.blank((len(fitted), len(labels), len(names)), None)
+        found = results.blank((len(fitted), len(labels), len(names)), None)
         extremes, done = np.zeros((len(fitted), permutations)), 0
         for part, largest in one_pass(plan):
             found[:, done : done + part.shape[1]] = part
             done += part.shape[1]
             extremes = np.maximum(extremes, largest)
-        tables += [rows.tabulate(labels, names, *own) for own in zip(found, extremes, strict=True)]
+        tables += [
+            results.tabulate(labels, names, *own) for own in zip(found, extremes, strict=True)
+        ]
         facts += [own for _, own in fitted]
-    return rows.with_facts(tables, facts, models.several, models.common_facts)
+    return results.with_facts(tables, facts, models.several, models.common_facts)

@@ -9,9 +9,9 @@ from numpy.typing import NDArray
 from scipy.special import ndtr, ndtri, stdtr, stdtrit
 
 from cnvlib._core.tiles import Doubles, Floats, Mask, evenly
-from cnvlib.assoc import rows as table
+from cnvlib.assoc import results
 from cnvlib.assoc.nulls.base import Z_95, Null, Tail
-from cnvlib.assoc.rows import Rows
+from cnvlib.assoc.results import Rows
 from cnvlib_ext import columns, logistic, score
 from cnvlib_ext.memory import zeros
 
@@ -23,8 +23,8 @@ _MAX_SKEWNESS, _MAX_KURTOSIS = 0.05, 0.02
 _MAX_CORRELATION = 0.995  # of loss and gain, for a joint test
 _SCORE = np.dtype([(name, np.float64) for name in score.FIELDS])
 _FIT = np.dtype([(name, np.float64) for name in logistic.FIELDS])
-_TEST_CODES = np.array([table.TESTS.index(name) for name in score.TESTS])
-_ESTIMATE_CODES = np.array([table.ESTIMATES.index(name) for name in score.ESTIMATES])
+_TEST_CODES = np.array([results.TESTS.index(name) for name in score.TESTS])
+_ESTIMATE_CODES = np.array([results.ESTIMATES.index(name) for name in score.ESTIMATES])
 
 
 @dataclass(frozen=True)
@@ -80,14 +80,14 @@ class ColumnTest:
         )
         mass = np.empty(values.shape[1], np.float32)
         columns.weigh(values, rows, matrix.offsets, floor, mass)
-        found, scored = table.blank(len(mass), "too few carriers"), (mass >= floor) & (mass > 0)
+        found, scored = results.blank(len(mass), "too few carriers"), (mass >= floor) & (mass > 0)
         found["carriers"] = mass
         self._count_samples(values, found, ~scored)
         if not len(markers := np.flatnonzero(scored)):
             return found, np.zeros(len(self.permuted))
         scores, fits, extremes = self._run_kernels(matrix, markers)
         own, testable = self._moments(scores), self._testable(scores)
-        own["reason"][self._varied(scores)] = table.REASONS.index("explained by covariates")
+        own["reason"][self._varied(scores)] = results.REASONS.index("explained by covariates")
         tested, scores = own[testable], scores[testable]
         tested["reason"] = -1
         if self.tail.family in ("normal", "empirical"):
@@ -113,7 +113,7 @@ class ColumnTest:
         if len(gaps):
             seen = ~np.isnan(values.take(gaps, axis=1))[rows]
             found["n"][gaps], found["n_cases"][gaps] = seen.sum(0), seen[cases > 0].sum(0)
-            found["reason"][found["n"] == 0] = table.REASONS.index("too few samples")
+            found["reason"][found["n"] == 0] = results.REASONS.index("too few samples")
 
     def _varied(self, scores: Rows) -> Mask:
         return (scores["minority"] >= self.rules.min_carriers) & (scores["minority"] > 0)
@@ -148,7 +148,7 @@ class ColumnTest:
 
     def _moments(self, scores: Rows) -> Rows:
         """Return rows with the counts, and the score on the scale on which it estimates `beta`."""
-        model, rows = self.model, table.blank(len(scores), "too few carriers")
+        model, rows = self.model, results.blank(len(scores), "too few carriers")
         for name in ("n", "n_cases", "carriers", "neighbour"):
             rows[name] = scores[name]
         if model.samples.outcome.has_cases:
@@ -171,8 +171,8 @@ class ColumnTest:
         odd = (np.abs(rows["skewness"]) > _MAX_SKEWNESS) | (rows["kurtosis"] > _MAX_KURTOSIS)
         odd &= scores["test"] == score.TESTS.index("saddlepoint")
         rows["p"] = np.where(odd, scores["p"], 2 * stdtr(df, -np.abs(beta / se)))
-        rows["test"] = np.where(odd, table.TESTS.index("saddlepoint"), table.TESTS.index("t"))
-        rows["estimate"] = table.ESTIMATES.index("least squares")
+        rows["test"] = np.where(odd, results.TESTS.index("saddlepoint"), results.TESTS.index("t"))
+        rows["estimate"] = results.ESTIMATES.index("least squares")
 
     def _refit(self, rows: Rows, matrix: _Matrix, markers: NDArray[np.intp]) -> None:
         """Put the whole model's fits in place of the approximate ones, where they converge."""
@@ -184,7 +184,7 @@ class ColumnTest:
             converged = np.isfinite(fits).all(1)
             for name, fitted in zip(logistic.FIELDS, fits[converged].T, strict=True):
                 rows[name][promising[part][converged]] = fitted
-            rows["estimate"][promising[part][converged]] = table.ESTIMATES.index(estimate)
+            rows["estimate"][promising[part][converged]] = results.ESTIMATES.index(estimate)
 
 
 def _fields(records: Rows) -> Doubles:
@@ -201,9 +201,9 @@ def _wald(rows: Rows, fits: Rows) -> None:
     set_effect(rows, fits["beta"], fits["se"])
     rows["p"] = 2 * ndtr(-np.abs(fits["beta"] / fits["se"]))
     failed = np.isnan(fits["beta"])
-    rows["test"][~failed] = table.TESTS.index("wald")
-    rows["estimate"][~failed] = table.ESTIMATES.index("maximum likelihood")
-    rows["reason"][failed] = table.REASONS.index("no finite estimate")
+    rows["test"][~failed] = results.TESTS.index("wald")
+    rows["estimate"][~failed] = results.ESTIMATES.index("maximum likelihood")
+    rows["reason"][failed] = results.REASONS.index("no finite estimate")
 
 
 def _copy_test(rows: Rows, scores: Rows) -> None:
@@ -224,12 +224,12 @@ def joint(loss: Rows, gain: Rows, either: Rows) -> Rows:
     r = (either["variance"] - v_loss - v_gain) / (2 * np.sqrt(v_loss * v_gain))
     both = (np.abs(r) < _MAX_CORRELATION) & ~np.isnan(loss["p"] + gain["p"])
     a, b = (
-        -ndtri(np.maximum(part["p"][both] / 2, table.MIN_P)) * np.sign(part["score"][both])
+        -ndtri(np.maximum(part["p"][both] / 2, results.MIN_P)) * np.sign(part["score"][both])
         for part in (loss, gain)
     )
     r = r[both]
     rows["p"][both] = np.exp(-(a * a + b * b - 2 * r * a * b) / (2 * (1 - r * r)))
-    rows["test"][both] = table.TESTS.index("joint")
+    rows["test"][both] = results.TESTS.index("joint")
     rows["score"][both] = rows["variance"][both] = np.nan
     rows["neighbour"][both] = np.minimum(loss["neighbour"], gain["neighbour"])[both]
     for name in ("carriers", "case_carriers", "control_carriers"):

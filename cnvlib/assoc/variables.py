@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from cnvlib._core.data import ArrayData
 from cnvlib._core.tiles import Doubles, Mask
-from cnvlib._words import CASE, CONTROL, NO_STATUS, NO_VALUE, UNKNOWN, status_coding
+from cnvlib._words import CASE, CONTROL, NO_STATUS, NO_VALUE, UNKNOWN, decode_status, status_coding
 from cnvlib.assoc.terms import listed
 from cnvlib.errors import InputError, some
 
@@ -162,7 +162,7 @@ def phenotype(
                 f"and case, or {other}. Write 'case' and 'control', or pass trait='binary' for "
                 "PLINK's codes or trait='quantitative'."
             )
-        return (known if coding == "0/1" else known.where(known > 0) - 1).to_numpy(), True
+        return decode_status(known, coding).to_numpy(), True
     if trait == "binary" or (trait is None and len(levels) == 2):
         raise InputError(
             f"{what} holds {some(f'{x:g}' for x in sorted(levels))}. Code controls and cases as 0 "
@@ -190,7 +190,7 @@ def _from_words(text: pd.Series, what: str, role: str) -> Doubles:
             f"{what} holds {some(sorted(levels), 10)}, and it is unclear which are the cases. "
             "Use 'case' and 'control', or 1 and 0, and leave all others empty."
         )
-    return np.where(words.isna(), np.nan, ~words.isin(CONTROL))
+    return decode_status(words.mask(words.isin(others), "case")).to_numpy()
 
 
 def _not_a_number(text: pd.Series, what: str) -> InputError:

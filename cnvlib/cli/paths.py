@@ -23,7 +23,7 @@ from cnvlib.cli.options import (
     Workdir,
 )
 from cnvlib.errors import InputError
-from cnvlib.io._text.lines import encoding_of, lines
+from cnvlib.io._text.opening import encoding_of, lines
 from cnvlib.io.signal.formats import is_signal
 from cnvlib.pipeline import archive
 

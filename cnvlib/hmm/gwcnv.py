@@ -90,22 +90,19 @@ def _fill(out: Floats, chain: PennCNVChain, names: list[str], tile: Tile) -> Non
     for columns, _ in posterior.parts(chain.ploidy_ranges, tile):
         markers = positions(tile.markers)[columns]
         part = Tile(tile.samples, compact(markers))
-        signal, inflow, called = (
-            chain.read(part),
-            _inflow(chain, markers),
-            chain.called_ploidy(part),
-        )
+        lrr, baf = chain.read(part)
+        inflow, called = _inflow(chain, markers), chain.called_ploidy(part)
         for ploidy in np.unique(called[called > 0]):
             if names == ["p_state"]:
                 weights = np.eye(N_STATES, dtype=np.float32)
             else:
                 weights = floats([posterior.weights(name, chain.copies, ploidy) for name in names])
             terms = chain.terms(part, np.flatnonzero(called == ploidy), ploidy)
-            kernel.marker_probabilities(*signal, *terms, inflow, weights, out[:, :, columns])
+            kernel.marker_probabilities(lrr, baf, *terms, inflow, weights, out[:, :, columns])
 
 
 def _inflow(chain: PennCNVChain, markers: NDArray[np.intp]) -> Floats:
-    """Return [state, marker]: the summed transitions into each state, at markers of one ploidy range."""
+    """Return [state, marker]: the summed transitions into each state, in one ploidy range."""
     span, _ = range_at(chain.ploidy_ranges, markers)
     start = max(markers[0] - 1, span.start)
     moves = chain.transitions(slice(start, markers[-1] + 1), 2)

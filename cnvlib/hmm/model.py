@@ -61,7 +61,7 @@ class Chain(ABC):
         return None
 
     def called_ploidy(self, tile: Tile) -> NDArray[np.int8]:
-        """Return each sample's expected copies in a tile in one ploidy range; 0 if it is not called."""
+        """Return each sample's expected copies in a tile in one ploidy range; 0 if not called."""
         return range_at(self.ploidy_ranges, tile.markers)[1][tile.samples]
 
     def without_y(self, signal: Floats, tile: Tile) -> Floats:
@@ -74,7 +74,7 @@ class Chain(ABC):
         return signal
 
     def batches(self, tile: Tile) -> Iterator[tuple[NDArray[np.intp], int]]:
-        """Yield the rows that are called in a tile in one ploidy range, with the ploidy they share."""
+        """Yield the called rows of a tile in one ploidy range, with the ploidy they share."""
         ploidy, size = self.called_ploidy(tile), batch_size(tile.shape[1])
         for copies in (2, 1):
             rows = np.flatnonzero(ploidy == copies)

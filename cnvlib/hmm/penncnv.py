@@ -154,7 +154,7 @@ class PennCNVChain(Chain):
         return self.without_y(lrr, tile), self.without_y(baf, tile)
 
     def terms(self, tile: Tile, rows: NDArray[np.intp], ploidy: int) -> KernelTerms:
-        """Return the kernels' arguments after the signal, for rows of a tile in one ploidy range."""
+        """Return the kernels' further arguments, for rows of a tile in one ploidy range."""
         samples = positions(tile.samples)[rows]
         # A sample's median goes to the mean of its normal state.
         offset = range_at(self.medians, tile.markers)[1][samples]
@@ -163,13 +163,13 @@ class PennCNVChain(Chain):
         return rows, self.pfb[tile.markers], floats(np.transpose(own)), self.curves, self.uniform
 
     def emitter(self, tile: Tile) -> Emitter:
-        signal, lanes = self.read(tile), engine_kernel.N_LANES
+        (lrr, baf), lanes = self.read(tile), engine_kernel.N_LANES
 
         def emit(rows: NDArray[np.intp], ploidy: int) -> Floats:
             out = engine.reused(
                 "emissions", (-(-len(rows) // lanes), tile.shape[1], N_STATES, lanes)
             )
-            kernel.emissions(*signal, *self.terms(tile, rows, ploidy), out)
+            kernel.emissions(lrr, baf, *self.terms(tile, rows, ploidy), out)
             return out
 
         return emit

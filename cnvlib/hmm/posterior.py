@@ -119,7 +119,7 @@ class Posterior(ProbabilityStep):
         return np.array(sides, np.intp).reshape(-1, 4)
 
     def _entries(self, tile: Tile) -> Iterator[Entries]:
-        """Yield a tile's stored probabilities by ploidy range: row, column, state, value, ploidy."""
+        """Yield what is stored of a tile, by ploidy range: row, column, state, value, ploidy."""
         samples, markers = positions(tile.samples), positions(tile.markers)
         top, bottom, left, right = self._bounds.T
         has_rows = np.searchsorted(samples, top) < np.searchsorted(samples, bottom, "right")

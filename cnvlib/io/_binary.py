@@ -12,7 +12,7 @@ from numpy.typing import DTypeLike, NDArray
 
 from cnvlib._core.fitted import FilePath
 from cnvlib.errors import InputError
-from cnvlib.io._text import compression
+from cnvlib.io._text import opening
 
 Content = bytes | mmap.mmap
 
@@ -24,11 +24,11 @@ DAMAGED = "The file is truncated or corrupt: copy it again."
 def content(path: FilePath) -> Content:
     """Return a file's bytes: unpacked if it is compressed, whatever its name, and else mapped."""
     path = Path(path).expanduser()
-    zipped = compression.head(path, len(compression.ZIP)) == compression.ZIP
-    with compression.opened(path) as file:
+    zipped = opening.head(path, len(opening.ZIP)) == opening.ZIP
+    with opening.opened(path) as file:
         if zipped:
             return _unzipped(file, path)
-        if compression.is_plain(file):
+        if opening.is_plain(file):
             return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
         return _within_limit(file, path)
 

@@ -9,7 +9,7 @@ import numpy as np
 from cnvlib._core.fitted import FilePath
 from cnvlib.errors import InputError, some
 from cnvlib.hmm import PennCNVModel
-from cnvlib.io._text.lines import encoding_of, lines
+from cnvlib.io._text.opening import encoding_of, lines
 from cnvlib.io._text.write import writing
 
 N_STATES = 6

@@ -59,7 +59,8 @@ class Bins:
     def fit(self, raw: Floats, gentrain: int = 3) -> list[Transform]:
         """Return each bin's transform, from the rows x and y under `order`."""
         with np.errstate(all="ignore"):  # a failed array ends in a transform that is not usable
-            return [_fit(*raw[:, loci].astype(float), norm_id, gentrain) for norm_id, loci in self]
+            x, y = raw.astype(float)
+            return [_fit(x[loci], y[loci], norm_id, gentrain) for norm_id, loci in self]
 
     def apply(self, raw: Floats, transforms: list[Transform]) -> Floats:
         """Return the rows X and Y; a bin whose transform is not usable is missing."""

@@ -13,7 +13,7 @@ from cnvlib._core import display
 from cnvlib._core.data import ArrayData
 from cnvlib._core.tiles import evenly
 from cnvlib.assoc import variables
-from cnvlib.assoc.rows import facts_by_phenotype, not_left_out
+from cnvlib.assoc.results import facts_by_phenotype, not_left_out
 from cnvlib.errors import InputError
 from cnvlib.plot import effects
 from cnvlib.report import columns

@@ -10,7 +10,7 @@ import cnvlib_ext
 from cnvlib._core import display
 from cnvlib._core.data import ArrayData
 from cnvlib._version import __version__
-from cnvlib.assoc.rows import facts_by_phenotype
+from cnvlib.assoc.results import facts_by_phenotype
 from cnvlib.report.parts import Section, Text, table
 from cnvlib.report.results import by_reference
 

@@ -12,7 +12,7 @@ import pytest
 from support import run
 
 from cnvlib import InputError, io
-from cnvlib.io._text import lines
+from cnvlib.io._text import opening
 
 ROUNDS = int(os.environ.get("CNVLIB_FUZZ_ROUNDS", 15))
 JUNK = [
@@ -152,7 +152,7 @@ def test_a_vcf_record_without_its_fields(tmp_path):
 
 @pytest.mark.parametrize("ending", ["\n", "\r\n", "\r"])
 def test_the_line_of_a_fault_is_right_in_any_chunk(cohort, monkeypatch, ending):
-    monkeypatch.setattr(lines, "CHUNK_BYTES", 333)
+    monkeypatch.setattr(opening, "CHUNK_BYTES", 333)
     path = cohort.save(cohort.long(), above=f"Title{ending}", lineterminator=ending)
     path.write_bytes(path.read_bytes()[:-22])
     with pytest.raises(InputError, match="line 122: expected 6 fields"):

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from cnvlib import io
-from cnvlib.io._text import lines, plain
+from cnvlib.io._text import opening, plain
 from cnvlib.io._text.fields import DOUBLE, FLOAT, INTEGER, LABEL, TEXT
 from cnvlib.io.signal import pieces
 
@@ -103,7 +103,7 @@ def test_changes_to_the_bytes(cohort, layout, name):
 @pytest.mark.parametrize("ending", ["\n", "\r\n", "\r"])
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
 def test_small_chunks_spooled_to_disk(cohort, layout, monkeypatch, ending, encoding):
-    monkeypatch.setattr(lines, "CHUNK_BYTES", 302)
+    monkeypatch.setattr(opening, "CHUNK_BYTES", 302)
     monkeypatch.setattr(pieces, "MEMORY_BYTES", 100)
     frame, check = layout
     check(

@@ -9,8 +9,8 @@ import pytest
 
 from cnvlib import InputError, io, qc, simulate
 from cnvlib.errors import LeftOutWarning
+from cnvlib.io._formats import Block, UnusableArrayError
 from cnvlib.io.signal import formats
-from cnvlib.io.signal.blocks import Block, UnusableArrayError
 
 pytestmark = pytest.mark.filterwarnings("error::cnvlib.errors.CnvlibWarning")
 

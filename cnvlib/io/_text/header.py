@@ -11,10 +11,9 @@ from pathlib import Path
 
 from cnvlib._core.fitted import FilePath
 from cnvlib.errors import InputError, some
-from cnvlib.io._text import lines
-from cnvlib.io._text.compression import HEAD_BYTES
+from cnvlib.io._text import opening
 from cnvlib.io._text.fields import key
-from cnvlib.io._text.lines import UnrecognisedError
+from cnvlib.io._text.opening import HEAD_BYTES, UnrecognisedError
 from cnvlib.io._text.table import TextTable, dialect
 
 MAX_TITLE_LINES = 200
@@ -65,8 +64,8 @@ def find_table(
     The encoding is told from the first `head_bytes`.
     """
     path = Path(path).expanduser()
-    encoding = lines.encoding_of(path, head_bytes)
-    raw = lines.lines(path, encoding)
+    encoding = opening.encoding_of(path, head_bytes)
+    raw = opening.lines(path, encoding)
     decoded = ((len(line), line.decode(errors="replace").lstrip("\ufeff")) for line in raw)
     preamble: list[str] = []
     ahead: list[tuple[int, str]] = []

@@ -1,7 +1,7 @@
 """Reading chosen columns of delimited text.
 
-Every text reader goes through `TextTable.batches`, so all of them accept the same padding and spellings
-of numbers, and refuse in the same words.
+Every text reader goes through `TextTable.batches`, so all of them accept the same padding and
+spellings of numbers, and refuse in the same words.
 """
 
 import csv
@@ -19,7 +19,7 @@ import pyarrow.csv as arrow_csv
 
 from cnvlib._core.tiles import Floats
 from cnvlib.errors import InputError, some
-from cnvlib.io._text import compression, lines, plain
+from cnvlib.io._text import opening, plain
 from cnvlib.io._text.fields import (
     FLOAT,
     INTEGER,
@@ -110,7 +110,7 @@ class TextTable:
 
     def _chunks(self) -> Iterator[tuple[int, bytes]]:
         offset = self.offset
-        for chunk in lines.chunks(self.path, self.encoding, offset, lines.CHUNK_BYTES):
+        for chunk in opening.chunks(self.path, self.encoding, offset, opening.CHUNK_BYTES):
             if self.end and (stop := chunk.upper().find(self.end.upper())) >= 0:
                 yield offset, chunk[:stop].removesuffix(b'"')
                 return
@@ -131,15 +131,15 @@ class TextTable:
 
     def ends_with_line(self) -> bool:
         """Tell whether the last line has an ending; compressed files prove whole by themselves."""
-        with compression.opened(self.path) as file:
-            if not compression.is_plain(file):
+        with opening.opened(self.path) as file:
+            if not opening.is_plain(file):
                 return True
             file.seek(max(self.path.stat().st_size - 2, 0))
             return file.read().rstrip(b"\0").endswith((b"\n", b"\r"))
 
     def refuse(self, offset: int, line: int, problem: str) -> InputError:
         """Return the error for the line that lies `line` lines past `offset`."""
-        number = lines.line_at(self.path, self.encoding, offset) + line
+        number = opening.line_at(self.path, self.encoding, offset) + line
         return InputError(f"{self.path}, line {number}: {problem}")
 
     def _parse_clean(self, chunk: bytes, columns: Columns) -> pa.Table | None:

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -23,7 +23,7 @@ from cnvlib._core.fitted import FilePath, replacing
 from cnvlib._core.names import TEXT
 from cnvlib.errors import InputError, some
 
-Written = ArrayData | pd.DataFrame | None
+Written: TypeAlias = ArrayData | pd.DataFrame | None
 
 # From the SAM specification: a gzip header with the extra field "BC", whose value follows.
 _BGZF_HEADER = bytes.fromhex("1f8b08040000000000ff060042430200")

@@ -23,10 +23,10 @@ from cnvlib._core.fitted import FilePath, as_paths
 from cnvlib._core.tiles import Floats, Tile
 from cnvlib.errors import InputError, some
 from cnvlib.io._binary import DAMAGED, Content, Cursor, content
+from cnvlib.io._formats import expand
 from cnvlib.io.affymetrix import calvin
 from cnvlib.io.affymetrix.design import Design, same_chip
 from cnvlib.io.annotations.sample_ids import load_sheet, match_samples
-from cnvlib.io.signal.formats import expand
 
 V4_CELL = np.dtype([("mean", "<f4"), ("sd", "<f4"), ("pixels", "<i2")])
 _V4_MAGIC = (64).to_bytes(4, "little")

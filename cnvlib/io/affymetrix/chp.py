@@ -8,9 +8,9 @@ import numpy as np
 import pyarrow as pa
 
 from cnvlib.errors import InputError, some
+from cnvlib.io._formats import Annotations, Block, stem
 from cnvlib.io._text.fields import LABEL, TEXT
 from cnvlib.io.affymetrix.calvin import MAGIC, read_calvin
-from cnvlib.io.signal.blocks import Annotations, Block, stem
 
 _GROUPS = ("ProbeSets", "MultiData")
 _CODES = {24: "X", 25: "Y", 26: "MT", 255: "0"}

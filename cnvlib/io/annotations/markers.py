@@ -20,7 +20,7 @@ from cnvlib._core.names import Names
 from cnvlib._core.tiles import Doubles
 from cnvlib._words import NOBODY
 from cnvlib.errors import InputError, some
-from cnvlib.io._text import compression
+from cnvlib.io._text import opening
 from cnvlib.io._text.fields import (
     CHROM,
     DOUBLE,
@@ -192,7 +192,7 @@ def _is_row(fields: list[str]) -> bool:
 
 
 def _read(path: FilePath, alleles: bool) -> pd.DataFrame:
-    if compression.head(Path(path).expanduser(), len(manifest.MAGIC)) == manifest.MAGIC:
+    if opening.head(Path(path).expanduser(), len(manifest.MAGIC)) == manifest.MAGIC:
         return manifest.marker_table(Path(path).expanduser())
     is_header = has(MARKER, CHROM + POSITION + _PFB + _GC)
     table = find_table(path, _EXPECTED, is_header, _is_row)

@@ -12,9 +12,9 @@ from numpy.typing import NDArray
 from cnvlib._core import tables
 from cnvlib._core.fitted import FilePath
 from cnvlib.errors import InputError, LeftOutWarning, some
+from cnvlib.io._formats import stem
 from cnvlib.io._text.fields import key
 from cnvlib.io.annotations.sheets import read_samples, with_our_headings
-from cnvlib.io.signal.blocks import stem
 
 # Pairs of columns, as `key` spells them, that make an id when joined by an underscore.
 _CHIP_PLACES = (

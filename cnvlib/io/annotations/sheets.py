@@ -4,15 +4,14 @@ import re
 from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 
 from cnvlib import genome
 from cnvlib._core.fitted import FilePath
 from cnvlib._core.tables import is_nobody
-from cnvlib._words import CASE, CONTROL, NO_STATUS, status_coding
+from cnvlib._words import CASE, CONTROL, NO_STATUS, decode_status, status_coding
 from cnvlib.errors import InputError, some
-from cnvlib.io._text import compression, fields
+from cnvlib.io._text import fields, opening
 from cnvlib.io._text.fields import TEXT, key, typed
 from cnvlib.io._text.header import MAX_TITLE_LINES, find_table, is_section
 
@@ -54,7 +53,7 @@ _ANY_FAM_ROW = re.compile(r"([^\t]+\t){5}[^\t]+")
 _PHENOTYPE_ROW = re.compile(r"(?i)[^\t]+\t[^\t]+(\t([-\d.,e]+|NA))+")
 _PHENOTYPE_SUFFIXES = {".phe", ".pheno", ".phen"}
 _WHOLE_SHEET_BYTES = 1 << 28  # its first accented name may stand anywhere
-_WORKBOOKS = (compression.ZIP, b"\xd0\xcf\x11\xe0")
+_WORKBOOKS = (opening.ZIP, b"\xd0\xcf\x11\xe0")
 _EXPECTED = "a header with a column 'sample' (or Sample_ID, IID, ID), or PLINK's .fam"
 
 CODINGS = ("0/1", "1/2", "as is")
@@ -62,9 +61,6 @@ CODINGS = ("0/1", "1/2", "as is")
 _STATUS_HEADING = re.compile(
     r"(is)?case|cc(status)?$|status|pheno|aff(status)?$|affect|disease|diagnosis|outcome"
 )
-
-_STATUS_WORDS = dict.fromkeys(CASE, 1.0) | dict.fromkeys(CONTROL, 0.0)
-_STATUS_WORDS |= dict.fromkeys(NO_STATUS, np.nan)
 
 
 def read_samples(path: FilePath, *, coding: str | None = None) -> pd.DataFrame:
@@ -144,7 +140,7 @@ def _is_header(fields: list[str]) -> bool:
 
 def _text_cells(path: Path) -> tuple[pd.DataFrame, str]:
     """Return the sheet as text under its final headings, and its kind for `_code_status`."""
-    if compression.head(path).startswith(_WORKBOOKS):
+    if opening.head(path).startswith(_WORKBOOKS):
         (header, cells), kind = _workbook(path), "table"
     else:
         header, cells, kind = _delimited(path)
@@ -274,20 +270,15 @@ def _code_status(column: pd.Series, place: str, coding: str | None, kind: str) -
     if coding == "as is":
         return column
     if column.dtype.kind not in "fi":
-        words = column.str.lower()
-        return (
-            words.map(_STATUS_WORDS).astype(float)
-            if words.dropna().isin(_STATUS_WORDS).all()
-            else column
-        )
-    known = column.where(column != -9)
-    found = set(known.dropna())
+        is_status = column.dropna().str.lower().isin(CASE | CONTROL | NO_STATUS).all()
+        return decode_status(column) if is_status else column
+    found = set(column.dropna()) - {-9}
     if not found <= {0, 1, 2}:
         return column
     coding = coding or _infer_coding(found, place, kind)
     if coding == "0/1" and 2 in found:
         raise InputError(f"{place}: has a 2, although coding='0/1'.")
-    return known.where(known != 0) - 1 if coding == "1/2" else known
+    return decode_status(column, coding)
 
 
 def _infer_coding(found: set[float], place: str, kind: str) -> str:

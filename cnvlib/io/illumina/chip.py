@@ -2,7 +2,7 @@
 
 import warnings
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -12,11 +12,11 @@ from numpy.typing import ArrayLike, NDArray
 
 from cnvlib._core.tiles import Floats, floats
 from cnvlib.errors import InputError, LeftOutWarning, some
+from cnvlib.io._formats import UnusableArrayError
 from cnvlib.io._text.fields import TEXT
 from cnvlib.io.illumina import manifest as manifests
 from cnvlib.io.illumina.clusters import GENOTYPES, read_clusters
 from cnvlib.io.illumina.idat import Idat
-from cnvlib.io.signal.blocks import UnusableArrayError
 from cnvlib.normalize.illumina import MIN_LOCI, Bins, Transform
 from cnvlib_ext import channels
 
@@ -45,7 +45,7 @@ class _Addresses(NamedTuple):
 
     def look_up(self, idat: Idat, out: Floats) -> int:
         """Write the intensities to `out`, NaN where there is none; return how many were found."""
-        columns = [idat.address, idat.mean, idat.beads]
+        columns: list[Any] = [idat.address, idat.mean, idat.beads]
         if (idat.address[1:] < idat.address[:-1]).any():
             order = idat.address.argsort()
             columns = [column[order] for column in columns]

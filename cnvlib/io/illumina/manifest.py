@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from cnvlib._core import tables
 from cnvlib._core.fitted import FilePath
 from cnvlib.errors import InputError
-from cnvlib.io._text import compression
+from cnvlib.io._text import opening
 from cnvlib.io._text.fields import CHROM, INTEGER, LABEL, POSITION, TEXT, numbers
 from cnvlib.io._text.header import find_table, has
 from cnvlib.io.illumina.fields import STRING, FieldCursor
@@ -101,12 +101,12 @@ def marker_table(path: FilePath) -> pd.DataFrame:
 
 def is_manifest(path: Path) -> bool:
     """Tell whether a table of markers has bead addresses."""
-    return is_binary(path) or b"addressa" in compression.head(path).replace(b"\0", b"").lower()
+    return is_binary(path) or b"addressa" in opening.head(path).replace(b"\0", b"").lower()
 
 
 def is_binary(path: Path) -> bool:
     """Tell whether a manifest is a BPM file."""
-    return compression.head(path, len(MAGIC)) == MAGIC
+    return opening.head(path, len(MAGIC)) == MAGIC
 
 
 def _commonest(column: Any) -> str | None:
@@ -192,7 +192,7 @@ def _csv(path: Path) -> tuple[dict[str, Any], str]:
         bead_sets, loci["pool"] = np.unique(loci["pool"], return_inverse=True)
         if len(bead_sets) > IDS_PER_ASSAY_TYPE:
             raise InputError(f"{path}: {len(bead_sets):,} BeadSetIDs. Are the columns shifted?")
-    with compression.opened(path) as file:
+    with opening.opened(path) as file:
         end = b"".join(deque(iter(lambda: file.read(_CONTROL_BYTES), b""), maxlen=2))
     return loci, end.replace(b"\0", b"").decode(errors="replace").partition("[Controls]")[2]
 

@@ -17,11 +17,11 @@ import pyarrow as pa
 from cnvlib import blocks
 from cnvlib._core.tiles import Floats
 from cnvlib.errors import InputError, LeftOutWarning, some
+from cnvlib.io._formats import Annotations, Block, Reader, stem
 from cnvlib.io._text.fields import TEXT
 from cnvlib.io.illumina import gtc, idat
 from cnvlib.io.illumina.chip import GREEN, RED, Chip
 from cnvlib.io.illumina.manifest import is_binary, is_manifest
-from cnvlib.io.signal.blocks import Annotations, Block, Reader, stem
 from cnvlib.normalize.illumina import Transform
 
 # Of a manifest's addresses. A scan lacks the few bead types that were not decoded on its chip.

@@ -19,7 +19,7 @@ from cnvlib._core.ranges import Integers
 from cnvlib._core.tiles import Mask
 from cnvlib.calls import place_names
 from cnvlib.errors import InputError, LeftOutWarning, some
-from cnvlib.io._text import compression
+from cnvlib.io._text import opening
 from cnvlib.segments import intervals, landmarks, tables
 from cnvlib.segments.genotyping import BOUNDS
 
@@ -93,7 +93,7 @@ class _Lifter:
             from liftover import ChainFile
         except ImportError as error:
             raise InputError("Liftover needs cnvlib-arrays[liftover].") from error
-        if not (header := _HEADER.search(compression.head(path).decode(errors="replace"))):
+        if not (header := _HEADER.search(opening.head(path).decode(errors="replace"))):
             raise InputError(f"{path}: not a chain file, which begins with a line 'chain ...'.")
         self.path, self.species = path, species or "other"
         self.source_build = self._build_of(header[1], int(header[2]))

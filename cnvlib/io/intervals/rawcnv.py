@@ -10,7 +10,7 @@ import pandas as pd
 from cnvlib._core.data import ArrayData
 from cnvlib._core.fitted import FilePath
 from cnvlib.errors import InputError
-from cnvlib.io._text import lines
+from cnvlib.io._text import opening
 from cnvlib.io._text.write import require_plain, writing
 from cnvlib.io.intervals.export import for_writing
 
@@ -59,7 +59,7 @@ def _sample_of_file(path: str) -> str:
 
 def _rows(path: Path) -> Iterator[tuple[Any, ...]]:
     started = scored = False
-    for number, raw in enumerate(lines.lines(path, lines.encoding_of(path)), start=1):
+    for number, raw in enumerate(opening.lines(path, opening.encoding_of(path)), start=1):
         line = raw.decode(errors="replace").lstrip("\ufeff")
         started |= SIGN in line.lower()
         if not started or not line.strip() or line[0] == "#":

@@ -7,7 +7,7 @@ import pandas as pd
 from cnvlib._core.data import ArrayData
 from cnvlib._core.fitted import FilePath
 from cnvlib.calls import stated_ploidy
-from cnvlib.io._text import compression, lines
+from cnvlib.io._text import opening
 from cnvlib.io._text.header import find_table
 from cnvlib.io.intervals import bed, plink, rawcnv
 from cnvlib.io.intervals.common import calls_from, on_genome
@@ -61,9 +61,9 @@ def read_calls(
     """
     path = Path(path).expanduser()
     species = species or (None if data is None else data.species)
-    if path.is_file() and ".rawcnv" in path.suffixes and compression.is_empty(path):
+    if path.is_file() and ".rawcnv" in path.suffixes and opening.is_empty(path):
         return calls_from(on_genome(rawcnv.frame_of([]), path, species, build), path, data)
-    if rawcnv.SIGN in compression.head(path).decode(lines.encoding_of(path), "ignore").lower():
+    if rawcnv.SIGN in opening.head(path).decode(opening.encoding_of(path), "ignore").lower():
         frame = _with_paired_ploidy(rawcnv.parse(path))
         return calls_from(on_genome(frame, path, species, build), path, data)
     table = find_table(path, _EXPECTED, _is_header, bed.is_row)

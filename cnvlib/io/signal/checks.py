@@ -7,8 +7,8 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from cnvlib.errors import CnvlibWarning, InputError, LeftOutWarning, some
+from cnvlib.io._formats import Reader
 from cnvlib.io._text.header import is_section
-from cnvlib.io.signal.blocks import Reader
 from cnvlib.io.signal.gather import Census, Cohort
 from cnvlib.io.signal.text import TableReader
 

@@ -1,6 +1,5 @@
 """From what the user points at to readers of signal files."""
 
-import glob
 import re
 import warnings
 from collections import Counter
@@ -9,11 +8,11 @@ from pathlib import Path
 
 from cnvlib._core.fitted import FilePath, as_paths
 from cnvlib.errors import InputError, LeftOutWarning, some
-from cnvlib.io._text import compression
+from cnvlib.io._formats import Annotations, Reader, Recogniser, expand
+from cnvlib.io._text import opening
 from cnvlib.io.affymetrix import chp
 from cnvlib.io.illumina import scans
 from cnvlib.io.signal import text, vcf
-from cnvlib.io.signal.blocks import Annotations, Reader, Recogniser
 
 # Text comes last, as it alone cannot be told by its first bytes.
 FORMATS: list[Recogniser] = [
@@ -74,7 +73,7 @@ def find_readers(
 def is_signal(path: Path) -> bool:
     """Tell whether a file is, or may be, some reader's input; a folder would not pass it over."""
     try:
-        head = compression.head(path, _MAGIC_BYTES)
+        head = opening.head(path, _MAGIC_BYTES)
         recognised = _recognised({path: head}, FORMATS, Annotations())
         return bool(recognised) or head.startswith(_CEL_MAGIC) or text.is_matrix(path)
     except InputError:
@@ -83,7 +82,7 @@ def is_signal(path: Path) -> bool:
 
 def _refuse(path: Path, given: Annotations) -> None:
     """Say why a file that the user named was not taken."""
-    if compression.head(path, _MAGIC_BYTES).startswith(vcf.MAGIC):
+    if opening.head(path, _MAGIC_BYTES).startswith(vcf.MAGIC):
         raise InputError(f"{path}: the header declares no FORMAT field LRR.")
     if is_signal(path) and not text.is_matrix(path):
         raise InputError(
@@ -98,7 +97,7 @@ def _readers(upper: list[Path], nested: list[Path], given: Annotations) -> list[
 
     Unless there is a cluster file, a Final Report is read rather than the scans that it came from.
     """
-    heads = {file: compression.head(file, _MAGIC_BYTES) for file in upper}
+    heads = {file: opening.head(file, _MAGIC_BYTES) for file in upper}
     formats: Sequence[Recogniser] = [scans.recognise]
     if given.clusters is None:
         found = _recognised(heads, [f for f in FORMATS if f is not scans.recognise], given)
@@ -106,7 +105,7 @@ def _readers(upper: list[Path], nested: list[Path], given: Annotations) -> list[
             return [reader for readers in found.values() for reader in readers]
         formats = list(found) or FORMATS
     filled = (file for file in nested if file.stat().st_size)
-    heads |= {file: compression.head(file, _MAGIC_BYTES) for file in filled}
+    heads |= {file: opening.head(file, _MAGIC_BYTES) for file in filled}
     return [reader for found in _recognised(heads, formats, given).values() for reader in found]
 
 
@@ -138,18 +137,3 @@ def _files_below(folder: Path) -> list[Path]:
     if not files:
         raise InputError(f"{folder}: the folder has no files.")
     return sorted(files)
-
-
-def expand(path: Path) -> list[Path]:
-    """Return the files that a path stands for: itself, a folder's own, or a glob's matches."""
-    if path.is_dir():
-        found = [file for file in path.iterdir() if file.is_file() and file.name[0] != "."]
-    elif path.exists():
-        return [path]
-    else:
-        found = [Path(name) for name in glob.glob(str(path), recursive=True)]  # noqa: PTH207
-        found = [file for file in found if file.is_file()]
-    if not found:
-        problem = "the folder has no files" if path.is_dir() else "there is no such file"
-        raise InputError(f"{path}: {problem}.")
-    return sorted(found)

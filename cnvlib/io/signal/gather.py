@@ -17,7 +17,7 @@ from cnvlib._core.names import TEXT, Names
 from cnvlib._core.tiles import Floats, Mask, length
 from cnvlib.alleles import looks_swapped
 from cnvlib.errors import InputError
-from cnvlib.io.signal.blocks import Block
+from cnvlib.io._formats import Block
 from cnvlib.io.signal.pieces import Piece, Spool, pieces_of
 
 BLOCK_CELLS = 1 << 24

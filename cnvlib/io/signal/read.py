@@ -21,10 +21,10 @@ from cnvlib._core.display import tallied
 from cnvlib._core.fitted import FilePath
 from cnvlib.alleles import mean_baf, with_pfb
 from cnvlib.errors import InputError, LeftOutWarning, some
+from cnvlib.io._formats import Annotations, Block, Reader, UnusableArrayError
 from cnvlib.io.annotations import markers as marker_tables
 from cnvlib.io.annotations.sample_ids import load_sheet, match_samples, without_withdrawn
 from cnvlib.io.signal import checks
-from cnvlib.io.signal.blocks import Annotations, Block, Reader, UnusableArrayError
 from cnvlib.io.signal.formats import find_readers
 from cnvlib.io.signal.gather import Census, Cohort
 from cnvlib.io.signal.pieces import Spool

@@ -15,6 +15,7 @@ import pyarrow.compute as pc
 from cnvlib import genome
 from cnvlib._core import tables
 from cnvlib.errors import InputError, some
+from cnvlib.io._formats import Annotations, Block, Reader, chosen_variables, stem
 from cnvlib.io._text.fields import (
     CHROM,
     FLOAT,
@@ -31,9 +32,8 @@ from cnvlib.io._text.fields import (
     key,
 )
 from cnvlib.io._text.header import find_table
-from cnvlib.io._text.lines import UnrecognisedError
+from cnvlib.io._text.opening import UnrecognisedError
 from cnvlib.io._text.table import TextTable
-from cnvlib.io.signal.blocks import Annotations, Block, Reader, chosen_variables, stem
 
 # The headings of each variable, as `key` spells them.
 HEADINGS = {

@@ -18,10 +18,10 @@ from numpy.typing import NDArray
 from cnvlib import genome
 from cnvlib._core.tiles import Floats
 from cnvlib.errors import InputError
-from cnvlib.io._text import compression, lines, plain
+from cnvlib.io._formats import Annotations, Block, chosen_variables
+from cnvlib.io._text import opening, plain
 from cnvlib.io._text.fields import TEXT
 from cnvlib.io._text.header import find_table
-from cnvlib.io.signal.blocks import Annotations, Block, chosen_variables
 from cnvlib_ext import _vcf
 from cnvlib_ext._vcf import Column, Fault
 
@@ -107,7 +107,7 @@ class Vcf:
         tags, offset = [tag.encode() for tag in (*header.two_tags, _FLAG)], table.offset
         if f"##INFO=<ID={_FLAG}," not in header.text:
             tags[-1] = b""
-        for chunk in lines.chunks(self.path, table.encoding, offset, _CHUNK_BYTES):
+        for chunk in opening.chunks(self.path, table.encoding, offset, _CHUNK_BYTES):
             if not chunk.endswith((b"\n", b"\r")):
                 raise InputError(f"{self.path}: truncated at its last record. Copy it again.")
             rest = memoryview(chunk if chunk.endswith(b"\n") else chunk.replace(b"\r", b"\n"))
@@ -170,7 +170,7 @@ class Bcf(Vcf):
     def blocks(self, coordinates: bool) -> Iterator[Block]:
         """Yield runs of records, for all samples."""
         _require_last_block(self.path)
-        with compression.opened(self.path) as file:
+        with opening.opened(self.path) as file:
             header, count, rest = _binary_header(file, self.path), 0, memoryview(b"")
             keys = _numbered(header.text, "FILTER|INFO|FORMAT", {"PASS": 0})
             first, second, flag = (keys.get(tag, -1) for tag in (*header.two_tags, _FLAG))
@@ -214,7 +214,7 @@ def recognise(files: Mapping[Path, bytes], given: Annotations) -> Iterator[Vcf]:
 
 
 def _may_hold_signal(path: Path) -> bool:
-    header, ended, _ = compression.head(path).partition(b"#CHROM")
+    header, ended, _ = opening.head(path).partition(b"#CHROM")
     return not ended or any(f"<ID={tag},".encode() in header for tag in _TAGS.values())
 
 

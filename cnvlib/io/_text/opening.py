@@ -2,13 +2,18 @@
 
 import codecs
 from collections.abc import Iterator
+from contextlib import contextmanager
+from io import FileIO
 from pathlib import Path
+from typing import BinaryIO
 
 from charset_normalizer import from_bytes
+from xopen import xopen
 
 from cnvlib.errors import InputError
-from cnvlib.io._text.compression import HEAD_BYTES, ZIP, head, opened
 
+HEAD_BYTES = 1 << 15
+ZIP = b"PK\x03\x04"
 CHUNK_BYTES = 1 << 24
 MAX_LINE_BYTES = 1 << 26
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]  # the first that fits is taken
@@ -16,6 +21,45 @@ _ENCODINGS = ["utf_8", "utf_16", "cp1252"]  # the first that fits is taken
 
 class UnrecognisedError(InputError):
     """The file is of another kind than the one asked for."""
+
+
+@contextmanager
+def opened(path: Path) -> Iterator[BinaryIO]:
+    """Yield the file's bytes, decompressed."""
+    try:
+        # Opened again without its name, which xopen would believe over the content.
+        with (
+            path.open("rb", buffering=0) as named,
+            open(named.fileno(), "rb", closefd=False) as raw,
+            xopen(raw, "rb", threads=0) as file,
+        ):
+            yield file
+    except (FileNotFoundError, IsADirectoryError, PermissionError) as error:
+        raise InputError(f"{path}: cannot be opened: {error.strerror}.") from error
+    except (InputError, MemoryError):
+        raise
+    except Exception as error:  # each decompressor has error classes of its own
+        raise InputError(f"{path}: truncated or corrupt ({error}). Copy it again.") from error
+
+
+def is_plain(file: BinaryIO) -> bool:
+    """Tell whether what `opened` gave is the file itself."""
+    return isinstance(getattr(file, "raw", None), FileIO)
+
+
+def head(path: Path, size: int = HEAD_BYTES) -> bytes:
+    """Return the first bytes, decompressed; refuse an empty file."""
+    with opened(path) as file:
+        start = file.read(size)
+    if not start:
+        raise InputError(f"{path}: the file is empty.")
+    return start
+
+
+def is_empty(path: Path) -> bool:
+    """Tell whether a file holds nothing, once decompressed."""
+    with opened(path) as file:
+        return not file.read(1)
 
 
 def encoding_of(path: Path, size: int = HEAD_BYTES) -> str:

@@ -1,8 +1,9 @@
 """What a signal format implements: a recogniser, which makes readers, which yield blocks.
 
-A new format is a module with a `Recogniser`, and its line in `formats.FORMATS`.
+A new format is a module with a `Recogniser`, and its line in `signal.formats.FORMATS`.
 """
 
+import glob
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -77,3 +78,18 @@ def stem(path: Path | str) -> str:
     """Return a file's name without its folder, its compression and its last suffix."""
     name = Path(str(path).replace("\\", "/"))
     return Path(name.stem).stem if name.suffix in (".gz", ".bz2", ".xz", ".zst") else name.stem
+
+
+def expand(path: Path) -> list[Path]:
+    """Return the files that a path stands for: itself, a folder's own, or a glob's matches."""
+    if path.is_dir():
+        found = [file for file in path.iterdir() if file.is_file() and file.name[0] != "."]
+    elif path.exists():
+        return [path]
+    else:
+        found = [Path(name) for name in glob.glob(str(path), recursive=True)]  # noqa: PTH207
+        found = [file for file in found if file.is_file()]
+    if not found:
+        problem = "the folder has no files" if path.is_dir() else "there is no such file"
+        raise InputError(f"{path}: {problem}.")
+    return sorted(found)
