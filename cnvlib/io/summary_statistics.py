@@ -7,6 +7,7 @@ from scipy.special import ndtri
 from cnvlib._core.fitted import FilePath
 from cnvlib._core.tables import require_columns
 from cnvlib.errors import InputError, some
+from cnvlib.io._text.write import refuse_inputs
 from cnvlib.io.tables import write_table
 
 # Both formats want alleles. The CNV's is an insertion or a deletion against the reference's.
@@ -33,6 +34,7 @@ def write_metal(hits: pd.DataFrame, path: FilePath, *, term: str | None = None) 
     term : str, optional
         The only term to write; by default, all.
     """
+    refuse_inputs([path], hits)
     hits = _tested(hits, term)
     sign = np.sign(hits["score"]).replace(0, 1)
     z, n, cases = -ndtri(hits["p"] / 2), hits["n"].astype(float), hits["n_cases"].astype(float)
@@ -71,6 +73,7 @@ def write_gwas_ssf(hits: pd.DataFrame, path: FilePath, *, term: str | None = Non
     term : str, optional
         The only term to write; by default, all.
     """
+    refuse_inputs([path], hits)
     hits = _tested(hits, term)
     effect, chrom = _SSF_EFFECTS.get(hits.attrs["trait"], "beta"), hits["chrom"]
     if len(shared := set(chrom) & {_SSF_CHROMOSOMES.get(name) for name in set(chrom)}):

@@ -14,6 +14,7 @@ from cnvlib._core.data import ArrayData
 from cnvlib._core.fitted import FilePath, replacing
 from cnvlib._core.tables import require_columns
 from cnvlib.errors import InputError, some
+from cnvlib.io._text.write import refuse_inputs
 from cnvlib.report import associations as findings
 from cnvlib.report import calls as call_sections
 from cnvlib.report import methods, person, quality
@@ -77,6 +78,7 @@ def write(
     """
     if pedigree is not None and sample is None:
         raise InputError("pedigree= is for one person's page, and needs sample= too.")
+    refuse_inputs([path], data)
     require_columns(calls, _CALLS, "calls")
     calls = on_genome_of(data, calls, "calls")
     data.sample_indices(calls["sample"].unique())

@@ -366,3 +366,6 @@ def test_a_studys_tables_do_not_replace_its_inputs(tmp_path):
         with pytest.raises(InputError, match="was read from it"):
             write(table, path)
         assert path.stem not in table.attrs["inputs"]
+    for write in (study.report, partial(io.write_metal, study.associations)):
+        with pytest.raises(InputError, match="was read from it"):
+            write(sheet)
