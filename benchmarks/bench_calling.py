@@ -21,7 +21,7 @@ import cnvlib
 from benchmarks import referee
 from benchmarks.harness import Figure, Options
 from cnvlib import evaluate, hmm, io
-from cnvlib.hmm.cohort import states
+from cnvlib.hmm.cohort import learning
 
 
 def run(options: Options) -> Iterator[Figure]:
@@ -30,7 +30,7 @@ def run(options: Options) -> Iterator[Figure]:
     rare, common = (referee.plant(options.shared, options.scratch, k) for k in ("rare", "common"))
     peer = options.shared / "referee" / "penncnv" / "rare_seed1.rawcnv"
     ours, theirs = rare.recall(cnvlib.analyze(rare.data).calls), rare.recall(peer)
-    yield Figure("Recall, small events", ours["small"], at_least=0.90)
+    yield Figure("Recall, small events", ours["small"], at_least=0.94)
     yield Figure("Recall, small events, PennCNV", theirs["small"])
     yield Figure("Recall, all events", ours["all"], at_least=0.95)
     yield Figure("Recall, all events, PennCNV", theirs["all"])
@@ -57,7 +57,7 @@ def _against_told(shared: Path, scratch: Path, seed: int, shift: float) -> Itera
     rare, common = (
         referee.plant(shared, scratch, kind, seed, shift) for kind in ("rare", "common")
     )
-    learn_levels = states.learn_levels
+    learn_levels = learning.learn_levels
 
     def told_levels(*arguments: Any) -> Any:
         levels, spreads = learn_levels(*arguments)
@@ -68,7 +68,7 @@ def _against_told(shared: Path, scratch: Path, seed: int, shift: float) -> Itera
         return [recall["small"], recall["all"], common.dosage_r2(cnvlib.analyze(common.data).data)]
 
     learned = scores()
-    with mock.patch.object(states, "learn_levels", told_levels):
+    with mock.patch.object(learning, "learn_levels", told_levels):
         told = scores()
     for name, own, best in zip(
         ("recall, small", "recall, all", "dosage r²"), learned, told, strict=True

@@ -13,7 +13,6 @@ their cells, along their true haplotypes. The default analysis calibrates the da
 overlap.
 """
 
-import runpy
 import shutil
 from collections.abc import Iterator
 
@@ -21,6 +20,7 @@ import numpy as np
 import pandas as pd
 
 import cnvlib
+from benchmarks import referee
 from benchmarks.genealogies import genotypes, switch_errors, write_genotypes
 from benchmarks.harness import Figure, Options, command
 from benchmarks.real import read_summaries
@@ -32,8 +32,7 @@ EVENT_LENGTH = 10_000_000
 def referee_population(options: Options, seed: int) -> ArrayData:
     """Return the referee's population, with the true `phase`."""
     assert options.shared
-    script = runpy.run_path(str(options.shared / "referee" / "population.py"))
-    people = script["simulate"](seed, options.size(3000, 40))
+    people = referee.population(options.shared, seed, options.size(3000, 40))
     truth = people.haplotypes[::2] - people.haplotypes[1::2]
     return ArrayData.from_arrays(**people.arrays).assign(phase=truth)
 

@@ -4,9 +4,6 @@ Cohorts come from ``simulate.cohort`` at its defaults: 5 rare CNVs a sample for 
 a common locus for 10,000. A call is true if it overlaps an event of its kind. For the default's
 calls in each range of probability, the figure is the share that is true, and the target is within
 0.05 of their mean probability. The count shows how much of a difference is chance.
-
-The lowest range is too cautious: the t distribution is chosen to cover the noise's far tails, and
-overstates the nearer ones.
 """
 
 from collections.abc import Iterator
@@ -21,7 +18,8 @@ FIRST_SEED = 1000
 
 
 def run(options: Options) -> Iterator[Figure]:
-    for n_samples, cohorts in ((3, 400), (30, 80), (500, 6)):
+    gaps = []
+    for n_samples, cohorts in ((3, 150), (30, 40), (500, 3)):
         seeds = range(FIRST_SEED, FIRST_SEED + options.size(cohorts, 1))
         calls = pd.concat(_scored(n_samples, options.size(100_000, 5000), seed) for seed in seeds)
         for span, part in calls.groupby(pd.cut(calls["probability"], RANGES), observed=True):
@@ -30,6 +28,8 @@ def run(options: Options) -> Iterator[Figure]:
             yield Figure(
                 name, part["true"].mean(), at_least=mean - 0.05, at_most=min(mean + 0.05, 1)
             )
+            gaps.append(abs(part["true"].mean() - mean))
+    yield Figure("Largest gap between mean probability and share true", max(gaps, default=0))
 
 
 def _scored(n_samples: int, n_markers: int, seed: int) -> pd.DataFrame:

@@ -1,10 +1,14 @@
 """Driving the outside referee, which plants CNVs in real noise and scores calls and dosages."""
 
 import runpy
+import sys
 from dataclasses import dataclass
 from functools import cache, cached_property
+from importlib import import_module
 from pathlib import Path
+from types import ModuleType
 from typing import Any
+from unittest import mock
 
 import numpy as np
 import pandas as pd
@@ -18,6 +22,18 @@ LOSS_SHIFT = -0.45
 def script(shared: Path) -> dict[str, Any]:
     """Return the referee's functions."""
     return runpy.run_path(str(shared / "referee" / "referee.py"))
+
+
+def judge(shared: Path, name: str) -> ModuleType:
+    """Return another of the referee's judges: "designs", "population" or "real"."""
+    with mock.patch.object(sys, "path", [str(shared / "referee"), *sys.path]):
+        return import_module(name)
+
+
+@cache
+def population(shared: Path, seed: int, n_samples: int) -> Any:
+    """Return the referee's population, which is slow to simulate."""
+    return judge(shared, "population").simulate(seed, n_samples)
 
 
 @dataclass(frozen=True)
@@ -45,7 +61,7 @@ class Planted:
                 "".join(x for x in lines if not samples or x.split()[4][:-4] in samples)
             )
         else:
-            io.write_rawcnv(calls, scored)
+            io.write_rawcnv(calls, scored, failed=True)
         if samples:
             folder = self.folder / "subset"
             folder.mkdir(exist_ok=True)

@@ -86,13 +86,27 @@ def test_regress(kernel, rng, m):
     np.testing.assert_allclose(noise, sd, rtol=1e-4)
 
 
-def test_subtract(kernel, rng, m):
+@pytest.mark.parametrize("shifted", [False, True])
+def test_subtract(kernel, rng, m, shifted):
     values, (design, group, matrix) = some_lrr(rng, m), some_design(rng)
     fitted, noise = frozen(rng.normal(0, 0.1, (DENSE + GROUPS, m))), frozen(rng.uniform(0.5, 2, m))
     own, out = frozen(rng.uniform([0, 0.05], [0.5, 0.2], (N, 2))), values.copy()
-    kernel.subtract(out, design, group, fitted, own, noise, out)
+    shift = some_lrr(rng, m) if shifted else None
+    kernel.subtract(out, design, group, fitted, own, noise, shift, out)
     residual, bound = values - matrix @ fitted, CLIP * own[:, 1:] * noise
-    np.testing.assert_allclose(out, residual + own[:, :1] * residual.clip(-bound, bound), atol=1e-6)
+    in_fit = np.nan_to_num(residual - shift if shifted else residual).clip(-bound, bound)
+    np.testing.assert_allclose(out, residual + own[:, :1] * in_fit, atol=1e-6)
+
+
+def test_paint(kernel, rng, m):
+    runs = np.c_[rng.integers(N, size=50), np.sort(rng.integers(m + 1, size=(50, 2)))]
+    amounts, (out, expected) = frozen(rng.normal(size=50)), np.zeros((2, N, m), np.float32)
+    kernel.paint(runs.astype(np.intp), amounts, out)
+    for (row, first, stop), amount in zip(runs, amounts, strict=True):
+        expected[row, first:stop] = amount
+    np.testing.assert_array_equal(out, expected)
+    with pytest.raises(IndexError):
+        kernel.paint(np.array([[0, 0, m + 1]], np.intp), amounts[:1], out)
 
 
 def test_baf_sums(bands, kernel, rng, m):

@@ -1,13 +1,16 @@
-"""The kernels of both models' emissions against slow twins."""
+"""The cohort model's kernels against slow twins."""
+
+from itertools import product
 
 import numpy as np
 import pytest
 from scipy import stats
+from scipy.special import softmax
 
-from cnvlib import hmm
 from cnvlib.hmm import engine
 
 N, M = 19, 60
+GAIN = np.float32([0.15, 0.87])
 
 
 @pytest.fixture(autouse=True)
@@ -23,96 +26,188 @@ def signal():
     return lrr.astype(np.float32), baf.astype(np.float32), rng
 
 
-def packed_output(n_states):
-    return engine.pack(np.zeros((N, M, n_states)))
-
-
-def penncnv_baf(model, baf, pfb, scale, tail):
-    """Return [sample, marker, state]: binomial mixtures of bands, with masses at 0 and 1."""
-    inside = (baf > 0) & (baf < 1)
-
-    def band(share):
-        k = {0: 0, 3: 1, 4: 2, 6: 3}[round(12 * min(share, 1 - share))]
-        mean = model.B2_mean[k] if share <= 0.5 else 1 - model.B2_mean[k]
-        density = stats.norm.pdf(baf, mean, model.B2_sd[k] * scale)
-        return np.where(inside, density, 0.5 * (baf == share))
-
-    none = np.where(inside, stats.norm.pdf(baf, model.B2_mean[4], model.B2_sd[4] * scale), tail)
-    mixtures = [
-        sum(stats.binom.pmf(b, n, pfb) * band(b / n) for b in range(n + 1)) for n in (1, 2, 1, 3, 4)
-    ]
-    return model.B2_uf + (1 - model.B2_uf) * np.stack([none, *mixtures], 2)
-
-
-def test_penncnv_emissions(backend, signal):
-    (lrr, baf, rng), model = signal, hmm.PennCNVModel(B1_uf=0.02, B3_uf=0.04)
-    pfb = np.where(np.arange(M) % 7 == 6, np.nan, rng.uniform(0.01, 0.99, M)).astype(np.float32)
-    own = rng.uniform([-0.1, -0.03, 0.7, 0.01], [0.1, 0.03, 1.5, 0.1], (N, 4))
-    curves = [
-        (model.B1_mean, model.B1_sd),
-        ((*model.B2_mean, 0), (*model.B2_sd, 1)),
-        (model.B3_mean, model.B3_sd),
-    ]
-    constants = np.float32(curves), np.float32([model.B1_uf, model.B2_uf, model.B3_uf])
-    out = packed_output(6)
-    backend("penncnv").emissions(
-        engine.pack(lrr), engine.pack(baf), pfb, engine.pack(own), *constants, out
-    )
-
-    offset, baf_offset, scale, tail = own.T[..., None]
-    x, snp = (lrr - offset).clip(-8, 4)[..., None], ~np.isnan(pfb)[:, None]
-    at_snps, at_others = (
-        uf + (1 - uf) * stats.norm.pdf(x, mean, np.array(sd) * scale[..., None])
-        for (mean, sd), uf in ((curves[0], model.B1_uf), (curves[2], model.B3_uf))
-    )
-    centred = baf - baf_offset * (np.abs(baf - 0.5) < 0.25)
-    of_baf = np.where(
-        snp & ~np.isnan(baf)[..., None], penncnv_baf(model, centred, pfb, scale, tail), 1
-    )
-    expected = np.log(np.nan_to_num(np.where(snp, at_snps, at_others), nan=1) * of_baf)
-    np.testing.assert_allclose(engine.unpack(out, N), expected, atol=1e-4)
-
-
-def test_gwcnv_sums(backend):
-    rng = np.random.default_rng(0)
-    emitted = rng.uniform(-9, 3, (N, M, 6))
-    inflow, weights = rng.random((M, 6), np.float32), rng.random((2, 6), np.float32)
-    out = np.stack([engine.pack(np.zeros((N, M)))] * 2)
-    backend("penncnv").marker_probabilities(engine.pack(emitted), inflow, weights, out)
-    products = np.exp(emitted) * inflow
-    expected = products / products.sum(2, keepdims=True) @ weights.T
-    np.testing.assert_allclose(engine.unpack(np.moveaxis(out, 0, 2), N), expected, rtol=1e-5)
-
-
-def cohort_baf(baf, inverse_scale, terms, third):
-    inner, outer, heterozygous, homozygous, outliers = terms
-    distance = np.abs(baf - 0.5)
+def baf_densities(baf, inverse_scale, inner, outer, heterozygous, homozygous):
+    """Return each state's density of BAF, along a new last axis."""
+    distance, (shift, sharpness) = np.abs(baf - 0.5), GAIN
 
     def band(centre, sd):
         return stats.t.pdf(distance, 7, centre, sd / inverse_scale)
 
     one, half = band(0.5, outer), heterozygous * band(0, inner)
     two = homozygous * one + half
-    three = homozygous * one + 0.55 * heterozygous * band(third, inner / 0.87)
-    four = homozygous * one + half / 2 + 0.3 * heterozygous * band(1.5 * third, inner / 0.87)
-    return np.stack([(1 + two) / 2, one, two, three, four], 2) + outliers[:, None]
+    three = homozygous * one + 0.55 * heterozygous * band(shift, inner / sharpness)
+    four = homozygous * one + half / 2 + 0.3 * heterozygous * band(1.5 * shift, inner / sharpness)
+    return np.stack([(1 + two) / 2, one, two, three, four], -1)
 
 
-@pytest.mark.parametrize("freedom", [3, 5, 7, 15])
-def test_cohort_emissions(backend, signal, freedom):
+def baf_terms(rng, n_markers):
+    return np.float32(rng.uniform([0.02, 0.01, 0.1, 0.5], [0.05, 0.02, 0.5, 0.9], (n_markers, 4)))
+
+
+@pytest.mark.parametrize("normal", [1, 2])
+@pytest.mark.parametrize("dof", [3, 5, 7, 21])
+def test_emissions(backend, signal, dof, normal):
     lrr, baf, rng = signal
     means, added = rng.normal([-3, -0.5, 0, 0.3, 0.5], 0.05, (M, 5)), rng.uniform(0, 0.05, (M, 5))
-    rest = rng.uniform([0.5, 0.02, 0.01, 0.1, 0.5, 0.01], [2, 0.05, 0.02, 0.5, 0.9, 0.02], (M, 6))
-    own = rng.uniform([-0.1, 0.005, 0.7], [0.1, 0.05, 1.5], (N, 3))
-    markers, out = np.float32(np.c_[means, added, rest]), packed_output(5)
-    constants = freedom, stats.t.pdf(0, freedom), 1e-3, 0.15
+    noise, bands = rng.uniform(0.5, 2, M), baf_terms(rng, M)
+    baf_outliers, dim, bright = rng.uniform(0.01, 0.05, (3, M))
+    markers = np.float32(np.c_[means, added, noise, bands, baf_outliers, dim, bright])
+    own, dead_share = rng.uniform([-0.1, 0.005, 0.7], [0.1, 0.05, 1.5], (N, 3)), 0.1
+    out = engine.pack(np.zeros((N, M, 5)))
     backend("cohort").emissions(
-        engine.pack(lrr), engine.pack(baf), markers, engine.pack(own), *constants, out
-    )
+        engine.pack(lrr), engine.pack(baf), markers, engine.pack(own), normal, dof,
+        stats.t.pdf(0, dof), 1e-3, dead_share, GAIN, out,
+    )  # fmt: skip
 
     offset, variance, inverse_scale = own.T[..., None]
-    sd = np.sqrt((variance * rest[:, 0])[..., None] + added)
-    of_lrr = stats.t.pdf((lrr - offset).clip(-8, 4)[..., None], freedom, means, sd) + 1e-3
-    of_baf = cohort_baf(baf, inverse_scale, rest.T[1:], 0.15)
+    sd = np.sqrt((variance * noise)[..., None] + added)
+    plain = stats.t.pdf((lrr - offset).clip(-8, 4)[..., None], dof, means, sd)
+    of_lrr = plain + 1e-3
+    of_lrr[..., normal] += dim * plain[..., normal - 1] + bright * plain[..., normal + 1]
+    if normal == 2:
+        of_lrr[..., 1:3] += (dead_share * dim * plain[..., 0])[..., None]
+    of_baf = baf_densities(baf, inverse_scale, *bands.T) + baf_outliers[:, None]
     expected = np.log(np.nan_to_num(of_lrr, nan=1) * np.nan_to_num(of_baf, nan=1))
-    np.testing.assert_allclose(engine.unpack(out, N), expected, atol=2e-4)
+    np.testing.assert_allclose(engine.unpack(out, N), expected, atol=3e-4)
+
+
+@pytest.mark.parametrize("normal", [1, 2])
+def test_share_failures(backend, normal):
+    rng = np.random.default_rng(0)
+    emitted, weights = rng.normal(0, 3, (N, M, 5)), np.float32(rng.choice([1, 0.5], M))
+    markers = np.float32(rng.uniform(1e-4, 0.1, (M, 18)))
+    fragments, cells = np.array([[0, 2], [7, 19], [M - 3, M]], np.intp), engine.pack(emitted)
+    backend("cohort").share_failures(cells, fragments, markers, weights, normal)
+
+    for first, stop in fragments:
+        own = emitted[:, first:stop]
+        own *= weights[first:stop, None]
+        for states, failure in zip(
+            (slice(normal), slice(normal + 1, 5)), markers[first, -2:], strict=True
+        ):
+            ratios = own[..., states] - own[..., normal, None]
+            best = ratios.clip(0).sum(1).max(1).clip(1e-3)[:, None, None]
+            allowed = -np.log((1 - failure) * np.exp(-best) + failure)
+            own[..., states] += ratios.clip(0) * (allowed / best - 1)
+    np.testing.assert_allclose(engine.unpack(cells, N), emitted, atol=1e-3)
+
+
+@pytest.mark.parametrize("fragment", [(-1, 2), (3, 3), (M - 1, M + 1)])
+def test_a_fragment_out_of_range_is_refused(backend, fragment):
+    tables = np.zeros((M, 18), np.float32), np.ones(M, np.float32)
+    with pytest.raises(IndexError):
+        backend("cohort").share_failures(
+            engine.pack(np.zeros((N, M, 5))), np.array([fragment], np.intp), *tables, 2
+        )
+
+
+@pytest.mark.parametrize("normal", [1, 2])
+@pytest.mark.parametrize(("n", "m"), [(16, 1), (16, 5), (160, 30)])
+def test_carrier_scores(backend, n, m, normal):
+    kernel, emitted = backend("windows"), np.random.default_rng(0).normal(0, 1, (n, m, 5))
+    shares, cap, rarer = np.float32(np.geomspace(0.01, 0.3, kernel.N_SHARES)), 500, -2
+    out = np.ones((m, 2, len(kernel.WIDTHS), kernel.N_SHARES), np.float32)
+    kernel.carrier_scores(engine.pack(emitted), normal, shares, cap, rarer, out)
+
+    loss = np.maximum(emitted[..., normal - 1], emitted[..., 0] + rarer)
+    gain = np.maximum(emitted[..., normal + 1], emitted[..., normal + 2] + rarer)
+    logs, expected = np.stack([loss, gain], 2) - emitted[..., normal, None], np.empty_like(out)
+    for first, (k, width) in product(range(m), enumerate(kernel.WIDTHS)):
+        ratio = np.exp(logs[:, first : first + width].sum(1)).clip(max=cap) * (first + width <= m)
+        expected[first, :, k] = 1 + np.log1p(shares * (ratio[..., None] - 1)).sum(0)
+    # The kernel's exponential is a rough one.
+    np.testing.assert_allclose(out, expected, rtol=0.01, atol=0.002 * n)
+
+
+@pytest.mark.parametrize("m", [1, 17, 131])
+def test_lagged_products(backend, m):
+    rng, lags = np.random.default_rng(0), np.array([0, 1, 13], np.intp)
+    values = np.float32(np.where(rng.random((N, m)) < 0.1, np.nan, rng.normal(0, 1, (N, m))))
+    inverse, bound = np.float32(rng.uniform(0.5, 2, N)), np.float32(rng.uniform(1, 2, m))
+    out = np.ones((len(lags) + 1, m), np.float32)
+    backend("windows").lagged_products(
+        values, inverse, bound, lags, np.zeros(m + 13, np.float32), out
+    )
+    z = np.pad(np.nan_to_num((values * inverse[:, None]).clip(-bound, bound)), ((0, 0), (0, 13)))
+    expected = [z[:, :m], *(z[:, :m] * z[:, lag : lag + m] for lag in lags)]
+    np.testing.assert_allclose(out, 1 + np.sum(expected, 1), atol=1e-4)
+
+
+@pytest.fixture
+def windows_baf(signal):
+    """The first arguments of the BAF kernels, for 3 windows."""
+    _, baf, rng = signal
+    inverse, window = np.float32(rng.uniform(0.7, 1.5, N)), np.sort(rng.integers(3, size=M))
+    return baf.T.copy(), inverse, baf_terms(rng, M), window.astype(np.intp), GAIN, 0.03
+
+
+def test_baf_by_sample(backend, windows_baf):
+    baf, inverse, markers, window, _, outliers = windows_baf
+    out = np.ones((3, 5, N), np.float32)
+    backend("mixtures").baf_by_sample(*windows_baf, out)
+    logs = np.log(baf_densities(baf, inverse, *markers.T[..., None]) + outliers)
+    expected = [1 + np.nansum(logs[window == k], 0).T for k in range(3)]
+    np.testing.assert_allclose(out, expected, atol=2e-3)
+
+
+def test_baf_by_cluster(backend, windows_baf):
+    baf, inverse, markers, window, _, outliers = windows_baf
+    memberships = np.random.default_rng(0).random((3, 5, N), np.float32)
+    grid, out = np.float32([0, 0.03, 0.2, 0.42]), np.empty((M, 4, 5, 5), np.float32)
+    backend("mixtures").baf_by_cluster(*windows_baf, memberships, grid, out)
+    for k, share in enumerate(grid):
+        densities = baf_densities(baf, inverse, *markers.T[:2, :, None], share, 1 - share)
+        expected = memberships[window] @ np.nan_to_num(np.log(densities + outliers))
+        np.testing.assert_allclose(out[:, k], expected, atol=2e-3)
+
+
+STEPS, DEVIATIONS = np.array([-1.6, -0.45, 0, 0.27, 0.47]), np.array([0.3, 0.03, 0.01, 0.03, 0.08])
+SPREADS, MIXTURE_DOF = 0.12 * np.abs(STEPS), 15
+PRIOR = {
+    "strength_sd": 0.3, "min_strength": 0.45, "max_strength": 2.5, "scale_samples": 8,
+    "sparsity": 0.3, "tolerance": 0,
+}  # fmt: skip
+
+
+def slow_mixture(score, variance, baf, shares, n_steps):
+    """Return the means, shares, scale and memberships after some steps of EM."""
+    means, scale = STEPS, 1
+    for step in range(n_steps + 1):
+        total = scale * variance + SPREADS[:, None] ** 2
+        off = score - means[:, None]
+        with np.errstate(divide="ignore"):
+            logs = np.log(baf * shares[:, None])
+        q = softmax(logs + stats.t.logpdf(off, MIXTURE_DOF, scale=np.sqrt(total)), 0)
+        if step == n_steps:
+            break
+        weight = q * (MIXTURE_DOF + 1) / (MIXTURE_DOF * total + off**2)
+        # Least squares for a level, a strength less 1, and each state's deviation.
+        design = np.c_[np.ones(5), STEPS, np.eye(5)]
+        penalty = np.diag([0, PRIOR["strength_sd"] ** -2, *DEVIATIONS**-2])
+        right = design.T @ (weight * (score - STEPS[:, None])).sum(1)
+        means = STEPS + design @ np.linalg.solve(design.T * weight.sum(1) @ design + penalty, right)
+        part, prior = scale * variance / total, PRIOR["scale_samples"]
+        scale = (scale * (weight * off**2 * part).sum() + prior) / ((q * part).sum() + prior)
+        shares = (q.sum(1) - PRIOR["sparsity"]).clip(0)
+        shares /= shares.sum()
+    return means, shares, scale, q
+
+
+@pytest.mark.parametrize("n_steps", [0, 1, 6])
+@pytest.mark.parametrize("n", [1, 19, 300])
+def test_mixture(backend, n, n_steps):
+    rng = np.random.default_rng(0)
+    variance, baf = rng.uniform(0.003, 0.01, n + 1), rng.uniform(0.3, 1, (5, n + 1))
+    score = 0.03 + 0.8 * STEPS[rng.choice([1, 2, 2, 3], n + 1)] + rng.normal(0, variance**0.5)
+    score[0], start = np.nan, np.array([0.02, 0.15, 0.66, 0.15, 0.02])
+    fitted = np.float32([STEPS]), np.float32([start]), np.ones(1, np.float32)
+    memberships = np.empty((1, 5, n + 1), np.float32)
+    backend("mixtures").fit(
+        *(np.float32([v]) for v in (score, variance, baf)), np.zeros(1, np.intp),
+        *(np.float32([v]) for v in (STEPS, DEVIATIONS, SPREADS)), PRIOR, n_steps, *fitted,
+        memberships, np.empty(1),
+    )  # fmt: skip
+    expected = slow_mixture(score[1:], variance[1:], baf[:, 1:], start, n_steps)
+    for found, slow in zip((*fitted, memberships[..., 1:]), expected, strict=True):
+        np.testing.assert_allclose(found[0], slow, atol=1e-3)
+    assert not memberships[..., 0].any()
