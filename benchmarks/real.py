@@ -4,7 +4,10 @@ from pathlib import Path
 
 import pandas as pd
 
-from cnvlib import ArrayData, io
+from cnvlib import ArrayData, io, normalize, qc
+
+NOISE_MARKERS = 4000  # of each chromosome, at most
+MAX_LRR_SD = 0.3
 
 
 def read_cohort(shared: Path, name: str, variables: tuple[str, ...] = ("lrr", "baf")) -> ArrayData:
@@ -31,3 +34,24 @@ def read_trio(shared: Path) -> ArrayData:
     folder = shared / "data" / "trio"
     files = [folder / f"{member}.txt.gz" for member in ("father", "mother", "offspring")]
     return io.read_signal(files, markers=folder / "example.pfb.gz")
+
+
+def noise(shared: Path, name: str) -> ArrayData:
+    """Return a real cohort's clean samples to plant CNVs in, with its own `pfb`."""
+    snp6 = name.startswith("snp6")
+    data = normalize.arrays(read_summaries(shared, name)) if snp6 else read_cohort(shared, name)
+    markers = data.markers[["chrom", "pos", "polymorphic"]].rename_axis("name").reset_index()
+    kept = (data.autosomal | (data.values("chrom") == "X")) & (
+        markers.groupby("chrom").cumcount(ascending=False).to_numpy() < NOISE_MARKERS
+    )
+    quality = qc.table(qc.measure(data))
+    usable = (
+        (quality["lrr_sd"] < MAX_LRR_SD) & ~quality["mixed"] & ~quality["sex_mismatch"]
+    ).to_numpy()
+    lrr, baf = (data.values(signal)[usable][:, kept] for signal in ("lrr", "baf"))
+    return ArrayData.from_arrays(
+        markers=markers[kept].assign(pfb=pd.DataFrame(baf).mean().clip(0.01, 0.99).to_numpy()),
+        samples=data.samples.reset_index().loc[usable, ["sample", "sex"]],
+        lrr=lrr,
+        baf=baf,
+    )

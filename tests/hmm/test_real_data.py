@@ -1,10 +1,13 @@
 """Calls and quality on real arrays, against PennCNV's and against what is known of them."""
 
+from functools import cache
+
+import numpy as np
 import pandas as pd
 import pytest
 from support import assert_none_missed
 
-from benchmarks import bench_calling, bench_cohorts
+from benchmarks import bench_calling, bench_cohorts, bench_judges, real, studies
 from benchmarks.harness import Options
 from cnvlib import io, qc
 
@@ -28,6 +31,38 @@ def test_known_answers(shared, cohort):
 
 def test_the_referees_scores(shared, tmp_path):
     assert_none_missed(bench_calling.run(Options(tmp_path, shared, quick=True)))
+
+
+@pytest.mark.parametrize("judge", ["known", "rhd", "small_real_cohorts"])
+def test_the_judges_of_real_calls(shared, judge):
+    assert_none_missed(getattr(bench_judges, judge)(shared))
+
+
+def test_calls_are_steady_when_a_few_samples_are_dropped(shared):
+    assert_none_missed(bench_judges.steady(shared, ("Illumina",)))
+
+
+real_noise = cache(real.noise)
+
+
+@pytest.mark.parametrize(
+    ("design", "cohort", "seed"),
+    [
+        ("terminal_deletions", "brge126", 2),
+        ("terminal_deletions", "hapmap77", 3),
+        ("reference_of_deletions", "brge126", 2),
+        ("reference_of_duplications", "brge126", 1),
+        ("centred_on_deletions", "brge126", 1),
+        ("centred_on_deletions", "snp6_hapmap180", 1),
+        ("most_men_with_a_duplication", "hapmap77", 1),
+        ("scattered_breakpoints", "snp6_hapmap180", 4),
+        ("sibship", "snp6_hapmap180", 1),
+        ("plates_of_duplications", "snp6_hapmap180", 2),
+    ],
+)
+def test_awkward_studies_in_real_noise(shared, design, cohort, seed):
+    planted = getattr(studies, design)(real_noise(shared, cohort), np.random.default_rng(seed))
+    assert planted.share_right() >= 0.85
 
 
 def test_the_trios_metrics_are_penncnvs(shared):
