@@ -19,6 +19,7 @@ from cnvlib.hmm.cohort import numbering
 from cnvlib.hmm.cohort.candidates import Group, Windows
 from cnvlib.hmm.cohort.chain import CohortChain
 from cnvlib.hmm.cohort.clusters import BafColumns, Clustering, locus_steps
+from cnvlib.hmm.cohort.mimics import by_linkage, mixing, one_fragment
 from cnvlib.hmm.cohort.parameters import N_STATES, Loci
 from cnvlib_ext import mixtures as kernel
 
@@ -246,11 +247,16 @@ def _examine_batch(cohort: _Cohort, batch: tuple[Windows, int]) -> Findings:
         batch[0].long,
         without,
         evidence,
-        np.where(batch[0].long, -np.inf, _one_fragment(chain, fit, marker, alike))
+        np.where(
+            batch[0].long,
+            -np.inf,
+            one_fragment(fit, chain.pos[marker], chain.fragment_length, alike),
+        )
         - reading.support.clip(0),
-        reading.artefact,
+        reading.artefact
+        + np.where(batch[0].long | alike | (ploidy == 1), 0, by_linkage(fit, memberships)),
         (clusters.counts * np.sign(states - clusters.counts.argmax(1)[:, None])).sum(1) > 0,
-        *_mixing(fit),
+        *mixing(fit),
         reading.level,
         np.c_[mixture.scale, fit.null.scale, standard.var(1)] * fit.independent[:, None],
         _shifts(cohort.group, memberships, steps, reading.paralogues == 0),
@@ -276,38 +282,10 @@ def _clusters(cohort: _Cohort, fit: Clustering, marker: Integers) -> numbering.C
         1 / total,
         cohort.marker_variance * (weights**2).sum(1) + cohort.wave_variance,
         fit.inside.sum(1),
-        _mixing(fit)[0],
+        mixing(fit)[0],
         (cohort.group.ploidy == 1) & transposed,
         baf,
         arguments[3],
-    )
-
-
-def _mixing(fit: Clustering) -> tuple[Doubles, Doubles]:
-    """Return how far the clusters run into each other, and how far they are plates."""
-    memberships = fit.mixture.memberships
-    counts = memberships.sum(2)
-    unusual = (memberships.sum(1) - memberships[np.arange(len(counts)), counts.argmax(1)]).clip(0)
-    n_unusual = unusual.sum(1, dtype=float) + 1e-6
-    # The share of the unusual samples' plate mates that are unusual too, beyond chance.
-    mates = unusual @ fit.plates @ fit.plates.T - unusual
-    alike = (unusual * mates / (fit.plates @ fit.plates.sum(0) - 1).clip(1)).sum(1) / n_unusual
-    chance = n_unusual / (counts.sum(1) + 1)
-    return 1 - (unusual**2).sum(1) / n_unusual, ((alike - chance) / (1 - chance)).clip(0, 1)
-
-
-def _one_fragment(chain: CohortChain, fit: Clustering, marker: Integers, alike: Mask) -> Doubles:
-    """Return the log Bayes factor that only one probe, or one fragment, tells the clusters apart."""
-    pos, evidence = chain.pos[marker], fit.marker_evidence * fit.inside
-    apart = pos[:, None] - pos[:, :, None]
-    together = (apart >= 0) & (apart <= chain.fragment_length)
-    alone = np.where(fit.inside, (together * evidence[:, None]).sum(2), -np.inf).max(1)
-    confined = ((together | ~fit.inside[:, None]).all(2) & fit.inside).any(1)
-    single = ((apart == 0) | ~fit.inside[:, None]).all(2, keepdims=True)[..., 0].any(1)
-    return np.select(
-        [single, confined, alike],
-        [np.inf, -np.log(const.CONFINED), -np.inf],
-        (alone - evidence.sum(1)).clip(max=-np.log(const.UNRESPONSIVE)),
     )
 
 

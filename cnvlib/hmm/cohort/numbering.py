@@ -341,11 +341,13 @@ def _log_baf(clusters: Clusters, readings: _Readings, heterozygosities: Doubles)
         bounded = np.logaddexp(logs - best + np.log1p(-aberrant), np.log(aberrant))
         return np.add.reduceat(bounded, starts)
 
+    # Linked markers may all have few heterozygotes, whatever the rest of the chip has.
+    free = by_grid.max(1)
     plain = np.logaddexp.reduce(
         [
             summed(by_marker),
             summed(by_marker, const.ABERRANT_BAF[1]) + np.log(const.ABERRANT_WINDOWS),
-            summed(by_grid[:, 0]) + np.log(const.SHARED_HOMOZYGOSITY),
+            summed(free - free.max(1, keepdims=True) + best) + np.log(const.SHARED_HOMOZYGOSITY),
         ]
     )
     # A paralogue or an artefact may give BAF any pattern, so seldom just that of a plain CNV.

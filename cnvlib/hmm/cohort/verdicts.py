@@ -105,6 +105,9 @@ class Verdicts:
         distinct = _distinct(found) & (carriers > 0.5)
         is_locus = distinct & (loci.probability > const.MIN_LOCUS_PROBABILITY) & (carriers > 1.5)
         held = is_locus | (distinct & (priors.detection(found.full_evidence) * cnv > 0.5))
+        # To move the level under most samples would give them calls that the locus has not earned.
+        moving = (np.abs(found.level) > const.MIN_CNV_SHIFT) & (2 * carriers > loci.counts.sum(1))
+        held &= ~moving | (loci.probability > 0.5)
         shifted = ~held & (detection * artefact > 0.5)
         plates = shifted & (found.by_plate > 0.5)
         failing = ~held & (detection * fragment > 0.5)
