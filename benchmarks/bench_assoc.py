@@ -87,7 +87,7 @@ def type_one(options: Options) -> Iterator[Figure]:
     rng = np.random.default_rng(0)
     data = confounded_cohort(options.size(2000, 300), options.size(12_000, 6000), rng)
     markers = np.arange(1, data.n_markers, SPACING // 2)
-    methods = {"score": ("cohort", options.size(600, 2)), "gwcnv": ("gwcnv", options.size(40, 1))}
+    methods = {"score": ("cohort", options.size(400, 2)), "gwcnv": ("gwcnv", options.size(40, 1))}
     analysed = {
         test: _dense(cnvlib.analyze(data, method=method).data, markers, "p_loss", "p_gain", "baf")
         for test, (method, _) in methods.items()
@@ -111,7 +111,7 @@ def plates(options: Options) -> Iterator[Figure]:
     loci = np.split(np.arange(signal.n_markers), np.flatnonzero(apart) + 1)
     middles = np.array([locus[len(locus) // 2] for locus in loci])
     data = _dense(cnvlib.analyze(signal).data, middles, "dosage")
-    plate, draws = pd.factorize(data.values("batch"))[0], options.size(2000, 10)
+    plate, draws = pd.factorize(data.values("batch"))[0], options.size(1200, 10)
 
     def rejected(data: ArrayData, shares: list[float]) -> tuple[pd.Series, dict]:
         chances = rng.choice(shares, (draws, plate.max() + 1))

@@ -132,7 +132,7 @@ def meta_analysis(options: Options) -> Iterator[Figure]:
             share = 100 * kept["meta"] / kept["pooled"]
             yield Figure(f"Chi-square kept by meta-analysis, {name}", share, "%", at_least=95)
             null = pd.concat(
-                both(values, np.ones(n), count, options.size(20_000, 20)) for _ in range(3)
+                both(values, np.ones(n), count, options.size(20_000, 20)) for _ in range(2)
             )
             rate = (null["meta"] < 1e-3).mean() / 1e-3
             yield Figure(

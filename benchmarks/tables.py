@@ -4,6 +4,8 @@
 match.
 """
 
+from benchmarks.bench_sizes import SHAPES
+
 _MODEL = "PennCNV's model"
 
 
@@ -15,10 +17,8 @@ def _judged(label: str, name: str) -> tuple[str, ...]:
     return label, f"{{judges: {name}}}", f"{{judges: {name}, {_MODEL}}}"
 
 
-def _population(label: str, name: str) -> tuple[str, ...]:
-    return label, *(
-        f"{{judges: Population of {name}: {s}}}" for s in ("dosage*", "recall", "prec*")
-    )
+def _population(name: str) -> tuple[str, ...]:
+    return name, *(f"{{judges: Population of {name}: {s}}}" for s in ("dosage*", "recall", "prec*"))
 
 
 def _errors(label: str, name: str) -> tuple[str, ...]:
@@ -67,6 +67,11 @@ TABLES: dict[str, list[tuple[str, ...]]] = {
             "plink2's closest mode: {assoc_speed: plink2 --glm cc-residualize}",
         ),
         (
+            "A full logistic fit of them",
+            "{assoc_speed: Full logistic fit}",
+            "``plink2 --glm``: {assoc_speed: plink2 --glm}",
+        ),
+        (
             "Simulated 3,021 by a million, two cores",
             "{scale: 3,021 * 1,000,000 *: time}, {scale: 3,021 * 1,000,000 *: peak memory}",
             "",
@@ -89,24 +94,14 @@ TABLES: dict[str, list[tuple[str, ...]]] = {
         _judged("Other calls a sample there", "Real, spliced: other calls a sample"),
         ("Steady calls, at worst", "{judges: Real, *: least share steady}", ""),
         ("Subsets with RHD's copies right", "{judges: Real: subsets with RHD*}", ""),
-    ],
-    "awkward": [
-        ("Samples with the right copy number", "Default", _MODEL),
-        ("Mean of the cohorts", "{judges: Designs: mean}", "{judges: Designs, seed 1: mean*}"),
-        ("The worst", "{judges: Designs: worst*}", "{judges: Designs, seed 1: worst*}"),
+        ("Awkward cohorts: right", "{judges: Designs: mean}", "{judges: Designs, seed 1: mean*}"),
+        ("In the worst of them", "{judges: Designs: worst*}", "{judges: Designs, seed 1: worst*}"),
     ],
     "population": [
-        ("People", "Dosage r²", "Recall", "Precision"),
-        _population("3,000", "3,000"),
-        _population("3,000, without haplotypes", "3,000, without haplotypes"),
-        _population("500", "500"),
-    ],
-    "probabilities": [
-        ("Probability of a CNV at a marker", "Share true, less that probability"),
-        *(
-            (span, f"{{judges: Population, cells at {span}*}}")
-            for span in ("0.1 to 0.3", "0.3 to 0.5", "0.5 to 0.7", "0.7 to 0.9", "0.9 to 1")
-        ),
+        ("People", "Dosage r²", "Recall", "Precision", "Gap in probability"),
+        (*_population("3,000"), "{judges: Population, cells at *}"),
+        (*_population("3,000, without haplotypes"), ""),
+        (*_population("500"), ""),
     ],
     "errors": [
         ("Study", "Default test", "GWCNV's test"),
@@ -122,7 +117,7 @@ TABLES: dict[str, list[tuple[str, ...]]] = {
         ("Any false hit: sib pairs, half sibs, a herd", "{assoc_designs: Family-wise error in *}"),
         ("The same, if kinship is ignored", "{assoc_designs: The same without kinship*}"),
         ("Any false hit: two chips, 30% and 70% cases", "{chips: Family-wise error*}"),
-        ("Survival, 2% events: false hits over 0.0001", "{assoc_designs: * 0.0001, survival*}"),
+        ("Survival, 2% events: false hits at p < 0.0001", "{assoc_designs: * 0.0001, survival*}"),
         ("Coverage of the odds ratio's 95% interval", "{assoc: Coverage*}"),
         ("Chi-square kept: small deletions in real noise", "{gwcnv: realistic*: chi-square*}"),
         ("Chi-square kept: two chips", "{chips: Chi-square*}"),
@@ -176,19 +171,18 @@ TABLES: dict[str, list[tuple[str, ...]]] = {
         _memory("The population, with haplotypes", "Population"),
     ],
     "sizes": [
-        ("Samples", "Markers", "Time"),
-        *((n, "200,000", f"{{sizes: {n} samples*}}") for n in ("1", "30", "120")),
-        ("3,000", "20,000", "{sizes: 3,000 samples*}"),
-        ("30,000", "3,000", "{sizes: 30,000 samples*}"),
-    ],
-    "scale": [
         ("Samples by markers", "Time", "Space"),
+        *((f"{n:,} by {m:,}", f"{{sizes: {n:,} samples*}}", "") for n, m in SHAPES),
         (
-            "3,021 by 1,000,000",
+            "3,021 by 1,000,000, from a store",
             "{scale: 3,021 * 1,000,000 *: time}",
             "{scale: 3,021 * 1,000,000 *: peak memory} of memory",
         ),
-        ("500,000 by 800,000", "{scale: Estimate*: time}", "{scale: Estimate*: store} of disk"),
+        (
+            "500,000 by 800,000, estimated",
+            "{scale: Estimate*: time}",
+            "{scale: Estimate*: store} of disk",
+        ),
     ],
     "steps": [
         ("Step", "Faster than"),
