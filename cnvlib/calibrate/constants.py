@@ -134,6 +134,7 @@ VAGUE = 0.2  # share of carriers in doubt, from which clusters look like shared 
 UNEVEN_HETEROZYGOSITY = 0.13  # share of a chip's SNPs that a window has at any other. Tuned
 SHARED_HOMOZYGOSITY = 1e-3  # chance that all samples are homozygous along a window. Tuned
 PARALOGUES = (0.85, 0.1, 0.05)  # chance that probes see 0, 1 or 2 more copies elsewhere. Tuned
+UNMOVED_BAF = 1e-3  # chance that a CNV shows in LRR alone, as in GWCNV's simulations. Tuned
 PARALOGUE_VARIANT = 0.4  # share of their markers whose BAF follows the copies. Tuned
 PARALOGUE_MONOMORPHIC = 0.3  # share of their markers that are no SNP at all. Tuned
 MAX_MONOMORPHIC_ODDS = (

@@ -69,6 +69,7 @@ class Mixture(NamedTuple):
     memberships: Floats
     evidence: Doubles
     paralogues: Integers
+    blind: Mask  # to BAF
 
     def where(self, keep: Mask | Integers) -> "Mixture":
         return Mixture._make(column[keep] for column in self)
@@ -199,6 +200,7 @@ class Clustering:
             np.empty(0, np.float32),
             np.empty(0),
             np.full(len(windows), paralogues),
+            np.full(len(windows), paralogues > 0),
         )
 
     def _best_start(self) -> Mixture:
@@ -208,11 +210,17 @@ class Clustering:
         )
         starts = [(1, 0), (3, 0), (1, 1), (2, 1)] if self.ploidy == 2 else [(2, 0)]
         for usual, paralogues in starts if len(common) else ():
-            other = self._fit(common, self._start(common, usual, paralogues))
-            better = other.evidence > best.evidence[common]
-            for column, new in zip(best, other, strict=True):
-                column[common[better]] = new[better]
+            self._improve(best, common, self._start(common, usual, paralogues))
+        if len(blind := np.flatnonzero(best.blind)):
+            start = self._start(blind, self.ploidy, 0)
+            self._improve(best, blind, start._replace(blind=~start.blind))
         return best
+
+    def _improve(self, best: Mixture, windows: Integers, start: Mixture) -> None:
+        other = self._fit(windows, start)
+        better = other.evidence > best.evidence[windows]
+        for column, new in zip(best, other, strict=True):
+            column[windows[better]] = new[better]
 
     def _fit(self, windows: Integers, start: Mixture) -> Mixture:
         kinds = range(len(const.PARALOGUES))
@@ -222,7 +230,7 @@ class Clustering:
         own = floats([deviations(k) for k in kinds])[start.paralogues]
         odds = self.baf_odds[windows]
         # One copy differs from its paralogue as the alleles of a SNP do.
-        odds[start.paralogues > 0, : self.ploidy] = odds[start.paralogues > 0, self.ploidy, None]
+        odds[start.blind, : self.ploidy] = odds[start.blind, self.ploidy, None]
         fit = start._replace(memberships=np.empty_like(odds), evidence=np.empty(len(windows)))
         spreads = floats(const.CLUSTER_SPREAD * np.abs(steps))
         kernel.fit(
@@ -234,6 +242,7 @@ class Clustering:
         fit.evidence[:] -= (np.minimum(counts, 1) * (1 + np.log1p(counts) / 2)).sum(1)
         fit.evidence[:] += log_t(np.log(fit.scale).clip(0) / const.SCALE_SD, 1, const.WAVE_DOF)
         fit.evidence[:] += np.log(const.PARALOGUES)[fit.paralogues]
+        fit.evidence[fit.blind & (fit.paralogues == 0)] += np.log(const.UNMOVED_BAF)
         return fit
 
     def _regress(self) -> None:

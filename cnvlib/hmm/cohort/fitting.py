@@ -199,7 +199,10 @@ class _Fit:
             plain = plain.where(~refuted)
             shifts.append(verdict.shifts)
             changed[expand(loci.first[verdict.held], loci.stop[verdict.held])[0]] = True
-            by_plate[expand(loci.first[verdict.plates], loci.stop[verdict.plates])[0]] = True
+            # A plate's shift has no sharp ends.
+            first, stop = loci.first[verdict.plates], loci.stop[verdict.plates]
+            margin = (stop - first) // 4
+            by_plate[expand(first - margin, stop + margin)[0].clip(0, n_markers - 1)] = True
             common = verdict.held & (loci.ploidy == 2)
             common &= loci.counts[:, 2] < (1 - const.COMMON_SHARE) * loci.counts.sum(1)
             marker, locus = expand(loci.first[common], loci.stop[common])

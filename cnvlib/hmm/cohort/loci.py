@@ -47,6 +47,8 @@ class Findings(NamedTuple):
         Whether the smaller clusters lie above the largest.
     vagueness, by_plate
         From 0 to 1, how far the clusters run into each other, and how far they are plates.
+    plate_shift
+        The largest shift in LRR that a plate has, beside the clusters.
     level
         LRR at the normal copies.
     inflation
@@ -65,6 +67,7 @@ class Findings(NamedTuple):
     bright: Mask
     vagueness: Doubles
     by_plate: Doubles
+    plate_shift: Floats
     level: Doubles
     inflation: Doubles
     shifts: Segments
@@ -257,6 +260,7 @@ def _examine_batch(cohort: _Cohort, batch: tuple[Windows, int]) -> Findings:
         + np.where(batch[0].long | alike | (ploidy == 1), 0, by_linkage(fit, memberships)),
         (clusters.counts * np.sign(states - clusters.counts.argmax(1)[:, None])).sum(1) > 0,
         *mixing(fit),
+        np.abs(fit.plate_offsets).max(1),
         reading.level,
         np.c_[mixture.scale, fit.null.scale, standard.var(1)] * fit.independent[:, None],
         _shifts(cohort.group, memberships, steps, reading.paralogues == 0),

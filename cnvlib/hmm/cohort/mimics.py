@@ -35,8 +35,28 @@ def one_fragment(fit: Clustering, pos: Integers, fragment_length: int, alike: Ma
     return np.select(
         [single, confined, alike],
         [np.inf, -np.log(const.CONFINED), -np.inf],
-        (alone - evidence.sum(1)).clip(max=-np.log(const.UNRESPONSIVE)),
+        np.logaddexp(
+            (alone - evidence.sum(1)).clip(max=-np.log(const.UNRESPONSIVE)), _each_alone(fit)
+        ),
     )
+
+
+def _each_alone(fit: Clustering) -> Doubles:
+    """Return the log Bayes factor that in each carrier one marker fails, and not always the same."""
+    odds = np.full(len(fit.lrr), -np.inf)
+    few = np.flatnonzero(fit.inside.sum(1) <= const.CORRELATED_RUN)
+    memberships, precision = fit.mixture.memberships[few], floats(fit.inside / fit.variance)[few]
+    usual = memberships.sum(2).argmax(1)
+    carrying = 1 - memberships[np.arange(len(few)), usual]
+    row, sample = np.nonzero(carrying > 0.5)
+    window, precision = few[row], precision[row]
+    off = (fit.lrr[window, :, sample] - fit.level[window]) * fit.seen[window, :, sample]
+    weights = precision * fit.response[window]
+    together = (off * weights).sum(1) ** 2 / (weights * fit.response[window]).sum(1)
+    alone = (off**2 * precision).max(1, initial=0)
+    ratio = ((alone - together) * fit.sample_weights[sample] / 2).clip(max=-np.log(const.DIM))
+    odds[few] = np.bincount(row, ratio - np.log(fit.inside.sum(1))[window], len(few))
+    return odds + np.log(const.LOCUS_RATES[1])
 
 
 def by_linkage(fit: Clustering, memberships: Floats) -> Doubles:

@@ -161,7 +161,9 @@ class CohortModel(Model):
             duplicated=loci.duplicated,
             haplotype_r2=np.where(
                 loci.ploidy == 2, data.values("haplotype_r2", default=np.nan)[loci.first], np.nan
-            ),
+            )
+            .astype(float)
+            .round(4),
         )
         table.attrs["build"] = data.build
         return table

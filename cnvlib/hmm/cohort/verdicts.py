@@ -12,7 +12,7 @@ from cnvlib._core.tiles import Doubles, Mask, floats, length, positions
 from cnvlib.calibrate import constants as const
 from cnvlib.calibrate.shift import Segments
 from cnvlib.hmm.cohort.candidates import Group
-from cnvlib.hmm.cohort.loci import PARTIAL, Findings
+from cnvlib.hmm.cohort.loci import Findings
 from cnvlib.hmm.cohort.parameters import CohortEmissions, Loci
 
 _SURE = 700  # log odds that an exponential can still take
@@ -108,8 +108,10 @@ class Verdicts:
         # To move the level under most samples would give them calls that the locus has not earned.
         moving = (np.abs(found.level) > const.MIN_CNV_SHIFT) & (2 * carriers > loci.counts.sum(1))
         held &= ~moving | (loci.probability > 0.5)
+        plates = (found.plate_shift > const.MIN_CNV_SHIFT) & (loci.probability < 0.5)
+        is_locus, held = is_locus & ~plates, held & ~plates
         shifted = ~held & (detection * artefact > 0.5)
-        plates = shifted & (found.by_plate > 0.5)
+        plates |= shifted & (found.by_plate > 0.5)
         failing = ~held & (detection * fragment > 0.5)
         return cls(found, group, loci, is_locus, held, failing, plates, shifted & ~plates)
 
@@ -123,22 +125,15 @@ class Verdicts:
     def refuted(self, plain: Segments) -> Mask:
         """Return which of the samples' own CNVs the fit of a window knows better.
 
-        That is every short one inside a short window, and all inside a long one, but those of its
-        carriers: where LRR was centred on a common CNV, the normal samples seemed to have one.
+        That is every short one inside a short window, and all inside a long one that is no CNV.
+        Where LRR was centred on a common CNV, it is also those that lie at the normal level.
         """
         spans = self.loci.first, self.loci.stop
         run, window = overlapping(plain.first, plain.stop, *spans, 0.5, mutual=False)
         short = (plain.stop - plain.first)[run] <= const.LONG_CNV
-        shifts, n_windows = self.found.shifts, len(self.loci)
-        shifts = shifts.where(self.held[shifts.first])
-        carriers = (shifts.sample * n_windows + shifts.first) * 2 + (shifts.amount > 0)
-        carrying = np.isin(
-            (plain.sample[run] * n_windows + window) * 2 + (plain.amount[run] > 0), carriers
-        )
-        first, stop = (end[window] for end in spans)
-        common = np.minimum(plain.stop[run], stop) - np.maximum(plain.first[run], first)
-        whole = common >= (1 + PARTIAL[1]) / 2 * (stop - first)
-        refuted = np.where(self.found.long[window], ~carrying & (whole | ~self.held[window]), short)
+        amount = plain.amount[run]
+        normal = np.abs(amount - self.found.level[window]) < np.abs(amount) / 2
+        refuted = np.where(self.found.long[window], normal | ~self.held[window], short)
         refuted &= np.isin(plain.sample[run], positions(self.group.samples))
         return np.isin(np.arange(len(plain.first)), run[refuted])
 
