@@ -1,7 +1,6 @@
 """What the writers of calls share: the verdict of quality control, and every column filled in."""
 
 import warnings
-from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -56,11 +55,12 @@ def _cohort_of(calls: pd.DataFrame) -> Cohort:
     calls.attrs["species"] = (
         species or genome.name_chromosomes(calls["chrom"].unique(), codes=False)[1]
     )
-    cohort = Cohort.of(calls, calls["sample"].unique())
-    haploid = calls["sample"][stated_ploidy(calls) == 1]
+    rows, names = pd.factorize(calls["sample"].to_numpy(object))
+    haploid = np.isin(np.arange(len(names)), rows[stated_ploidy(calls).to_numpy() == 1])
     heterogametic = genome.SPECIES[calls.attrs["species"]].heterogametic
-    sex = np.where(cohort.sheet.index.isin(haploid), np.array(heterogametic, object), np.nan)
-    return replace(cohort, sheet=cohort.sheet.assign(sex=sex))
+    sex = np.where(haploid, np.array(heterogametic, object), np.nan)
+    sheet = pd.DataFrame({"sex": sex}, pd.Index(names, object, name="sample"))
+    return Cohort(calls, sheet, rows.astype(np.int64), None)
 
 
 def sequence_names(chrom: pd.Series, prefix: str) -> pd.Series:
