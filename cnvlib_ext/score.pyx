@@ -226,33 +226,34 @@ cdef class Tester:
         """Count the carriers, and set `x` to the column less its commonest whole number."""
         cdef vec zero = splat(0), one = splat(1), x, share, seen
         cdef vec summed = zero, n = zero, n_cases = zero, carriers = zero, cases = zero, top = zero
+        cdef vec minority = zero, spread = zero
         cdef const vec *outcome = self.null.outcome
         cdef const vec *weight = self.null.weight
         cdef vec *out = self.x
         cdef vec *weighted = self.weighted
         cdef Py_ssize_t i, size = self.null.n
-        for i in range(size):
+        for i in range(size):  # the commonest number is nearly always 0
             x, seen = where(present(column[i]), column[i]), where(present(column[i]), one)
-            share = vmin(vabs(x), one)
-            summed += x
-            n += seen
-            n_cases += seen * outcome[i]
-            carriers += share
-            cases += share * outcome[i]
-        result.n, result.n_cases = lane_sum(n), lane_sum(n_cases)
-        cdef vec usual = splat(rint(lane_sum(summed) / max(result.n, 1.0))), minority = zero
-        for i in range(size):
-            x = where(present(column[i]), column[i] - usual)
             out[i], weighted[i] = x, x * weight[i]
-            minority += vabs(x)
-            top = vmax(vabs(x), top)
-        self.is_plain = result.n == self.n_samples and lane_max(vabs(usual)) == 0
+            share, top = vmin(vabs(x), one), vmax(vabs(x), top)
+            summed, minority, spread = summed + x, minority + vabs(x), spread + x * x * weight[i]
+            n, n_cases = n + seen, n_cases + seen * outcome[i]
+            carriers, cases = carriers + share, cases + share * outcome[i]
+        result.n, result.n_cases = lane_sum(n), lane_sum(n_cases)
+        cdef float usual = rint(lane_sum(summed) / max(result.n, 1.0))
+        if usual:
+            minority = top = zero
+            for i in range(size):
+                x = where(present(column[i]), column[i] - usual)
+                out[i], weighted[i] = x, x * weight[i]
+                minority, top = minority + vabs(x), vmax(vabs(x), top)
+        self.is_plain = result.n == self.n_samples and usual == 0
         if result.n < self.n_samples:
             self.impute(column)
         self.top = lane_max(top)
         result.carriers, result.case_carriers = lane_sum(carriers), lane_sum(cases)
         result.minority = lane_sum(minority)
-        result.spread = dot(self.x, self.weighted, 0, self.null.n)
+        result.spread = lane_sum(spread) if self.is_plain else dot(out, weighted, 0, size)
 
     cdef void impute(self, const vec *column) noexcept nogil:
         """Give NaN its stratum's mean, at which it adds nothing to the score or its variance."""
@@ -279,7 +280,8 @@ cdef class Tester:
         cdef const vec *weight = self.null.weight
         cdef double within, shared
         cdef const vec *fitted = self.null.mean
-        cdef vec mean, left, cube, second = splat(0), third = second, fourth = second
+        cdef vec mean, left, cube, second = splat(0), third = second, fourth = second, alike = second
+        cdef const vec *previous = self.previous
         cdef vec one = splat(1), two = splat(2 * (self.family == BERNOULLI)), six = splat(3) * two
         for b in range(self.null.n_strata):
             first, stop = start(&self.null, b), start(&self.null, b + 1)
@@ -287,14 +289,14 @@ cdef class Tester:
             for i in range(first, stop):
                 centred[i] = left = x[i] - mean
                 weighted[i] = cube = left * weight[i]
-                second += cube * left
+                second, alike = second + cube * left, alike + cube * previous[i]
                 cube = cube * left * left
                 third += cube * (one - two * fitted[i])
                 fourth += cube * left * (one - six * weight[i])
         result.variance = within = lane_sum(second)
         result.skewness = lane_sum(third) / (within * sqrt(within))
         result.kurtosis = lane_sum(fourth) / (within * within)
-        shared = dot(weighted, self.previous, 0, n)
+        shared = lane_sum(alike)
         for k in range(self.null.n_covariates):
             self.slopes[k] = (
                 products[k] if self.is_plain else dot(weighted, self.null.basis + k * n, 0, n)

@@ -16,7 +16,8 @@ from cnvlib.hmm import posterior
 from cnvlib.hmm.penncnv import CHAIN_INPUTS, N_STATES, PennCNVChain, PennCNVModel
 from cnvlib_ext import penncnv as kernel
 
-# A scan reads a tile of p_loss and then the same of p_gain, so each thread keeps that for it.
+# A scan reads a tile of p_loss and then the same of p_gain, so each thread keeps that for it,
+# until it finds that the last one was not asked for.
 _MAX_KEPT_CELLS = 1 << 23
 _kept = threading.local()
 
@@ -74,7 +75,12 @@ def _read(chain: PennCNVChain, name: str, tile: Tile) -> Floats:
     sides = [positions(side) for side in tile]
     if name == "p_gain" and owner is chain and all(map(np.array_equal, place, sides)):
         return gain
-    if name == "p_loss" and np.prod(tile.shape) <= _MAX_KEPT_CELLS:
+    if name == "p_gain":
+        _kept.unwanted = None
+    elif name == "p_loss" and owner is chain:
+        _kept.unwanted = id(chain)
+    is_wanted = getattr(_kept, "unwanted", None) != id(chain)
+    if name == "p_loss" and is_wanted and np.prod(tile.shape) <= _MAX_KEPT_CELLS:
         loss, gain = out = np.zeros((2, *tile.shape), np.float32)
         _fill(out, chain, ["p_loss", "p_gain"], tile)
         _kept.gain = chain, sides, gain
