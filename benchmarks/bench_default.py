@@ -9,7 +9,6 @@ sample has waves of its own, with an SD of 0.1 and periods of 200 to 2,000 marke
 each has gained or lost a whole chromosome.
 """
 
-import runpy
 from collections.abc import Iterator
 from functools import partial
 
@@ -17,7 +16,7 @@ import numpy as np
 import pandas as pd
 
 import cnvlib
-from benchmarks import peers
+from benchmarks import peers, referee
 from benchmarks.bench_mosaics import clean_samples
 from benchmarks.harness import Figure, Options, seconds
 from cnvlib import ArrayData, calls, simulate
@@ -35,11 +34,6 @@ def real_chip(options: Options, n_chromosomes: int) -> ArrayData:
         samples=pd.DataFrame({"sample": data.values("sample")}),
         **{name: np.tile(data.values(name), n_chromosomes) for name in ("lrr", "baf")},
     )
-
-
-def population(options: Options) -> ArrayData:
-    script = runpy.run_path(str(options.shared / "referee" / "population.py"))
-    return ArrayData.from_arrays(**script["simulate"](1, options.size(3000, 40)).arrays)
 
 
 def with_own_waves(data: ArrayData, rng: np.random.Generator) -> ArrayData:
@@ -85,7 +79,8 @@ def run(options: Options) -> Iterator[Figure]:
         "Simulated", simulate.cohort(*shape, rng=2).data, peer, 25, haplotypes=False
     )
     if options.shared:
-        yield from _figures("Population", population(options), peer, 6)
+        people = referee.population(options.shared, 1, options.size(3000, 40))
+        yield from _figures("Population", ArrayData.from_arrays(**people.arrays), peer, 6)
 
     shape = options.size(120, 20), options.size(110_000, 10_000)
     plain = simulate.cohort(*shape, rng=3, sex_chromosomes=False).data

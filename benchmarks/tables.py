@@ -169,6 +169,8 @@ TABLES: dict[str, list[tuple[str, ...]]] = {
         _memory("The real signal", "Real signal"),
         _memory("500 by 200,000, simulated, no haplotypes", "Simulated"),
         _memory("The population, with haplotypes", "Population"),
+        ("Strong unshared waves, against none", "{default: Unshared waves*}", "", ""),
+        ("Aneuploidy in all, against none", "{default: Aneuploidy*}", "", ""),
     ],
     "sizes": [
         ("Samples by markers", "Time", "Space"),
