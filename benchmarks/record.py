@@ -15,6 +15,8 @@ from benchmarks.tables import TABLES
 ROOT = Path(__file__).resolve().parents[1]
 RECORD = ROOT / "docs" / "figures" / "measured.tsv"
 PAGES = ROOT / "README.rst", ROOT / "docs" / "figures.rst"
+_SOURCE = sorted([*ROOT.glob("cnvlib/**/*.py"), *ROOT.glob("cnvlib_ext/*.pyx")])
+CODE = hashlib.sha256(b"".join(map(Path.read_bytes, _SOURCE))).hexdigest()[:7]
 NOT_MEASURED = "not measured"
 _BLOCK = re.compile(r"^(\.\. measured (\w+)\n\n).*?^(\.\. end\n)", re.MULTILINE | re.DOTALL)
 _FIELD = re.compile(r"\{(\w+): (.+?)\}")
@@ -27,7 +29,7 @@ def load() -> pd.DataFrame:
 def add(benchmark: str, figures: list[Figure]) -> None:
     """Replace a benchmark's figures in the record, and in the pages."""
     new = pd.DataFrame(map(asdict, figures)).astype({"value": float})
-    new = new.assign(benchmark=benchmark, date=str(date.today()), code=_code())
+    new = new.assign(benchmark=benchmark, date=str(date.today()), code=CODE)
     old = load()
     rows = [*old[old["benchmark"] != benchmark].to_dict("records"), *new.to_dict("records")]
     table = pd.DataFrame(rows, columns=old.columns).sort_values("benchmark", kind="stable")
@@ -57,14 +59,8 @@ def outdated(record: pd.DataFrame) -> list[str]:
     """Name the tables' figures that the record lacks, and the benchmarks of earlier code."""
     fields = [f for rows in TABLES.values() for row in rows for f in _FIELD.findall(" ".join(row))]
     absent = [f"Not measured: {b}: {name}" for b, name in fields if not _figures(record, b, name)]
-    earlier = record["benchmark"][record["code"] != _code()].unique()
+    earlier = record["benchmark"][record["code"] != CODE].unique()
     return absent + [f"Measured on other code: {benchmark}" for benchmark in earlier]
-
-
-def _code() -> str:
-    """Return a digest of the library's source."""
-    paths = sorted([*ROOT.glob("cnvlib/**/*.py"), *ROOT.glob("cnvlib_ext/*.pyx")])
-    return hashlib.sha256(b"".join(map(Path.read_bytes, paths))).hexdigest()[:7]
 
 
 def _figures(record: pd.DataFrame, benchmark: str, pattern: str) -> list[Figure]:

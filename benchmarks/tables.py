@@ -150,6 +150,10 @@ TABLES: dict[str, list[tuple[str, ...]]] = {
             "{cnvhac: chrX, default: single*}; CNVhac: {cnvhac: chrX, CNVhac: single*}",
         ),
         (
+            "SNP 6.0 trios: calls that three references agree on",
+            "{cnvhac: Batch *, real, default*}; CNVhac: {cnvhac: Batch *, real, CNVhac*}",
+        ),
+        (
             "Simulated CEL files: recall at a precision of 0.95",
             "{cnvhac: Simulated, default: * 0.95}; CNVhac: {cnvhac: Simulated, CNVhac: * 0.95}",
         ),
