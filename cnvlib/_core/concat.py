@@ -1,6 +1,5 @@
 """Joining cohorts by marker name: as one chip, or as several."""
 
-import warnings
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -11,7 +10,7 @@ import xarray as xr
 from cnvlib import genome, schema
 from cnvlib._core import chips, joined
 from cnvlib._core.display import tallied
-from cnvlib.errors import InputError, LeftOutWarning, some
+from cnvlib.errors import InputError, some, warn
 
 if TYPE_CHECKING:
     from cnvlib._core.data import ArrayData
@@ -39,11 +38,11 @@ def concatenate(cohorts: Parts, markers: str) -> "ArrayData":
     if markers not in ("shared", "all"):
         raise InputError(f"markers must be 'shared' or 'all', not {markers!r}.")
     analysed, attrs = _are_analysed(cohorts), _common_genome(cohorts)
-    cohorts = {label: _with_cohort(_without_xy(data), label) for label, data in cohorts.items()}
+    cohorts = {label: _with_cohort(without_xy(data), label) for label, data in cohorts.items()}
     samples, parts = _sample_names(cohorts), _single_chips(cohorts)
     table, lost = _markers(parts, only_shared=markers == "shared")
     if lost:
-        warnings.warn(f"Left out of the join: {tallied(lost)}.", LeftOutWarning, stacklevel=3)
+        warn(f"Left out of the join: {tallied(lost)}.")
     frame = _frame(next(iter(parts.values())), samples, table, attrs).leaving_out(lost)
     for data in cohorts.values():
         frame = frame.leaving_out(data.left_out if chips.names(data) else {})
@@ -81,7 +80,7 @@ def _common_genome(cohorts: Parts) -> dict[str, str | None]:
     return common
 
 
-def _without_xy(data: "ArrayData") -> "ArrayData":
+def without_xy(data: "ArrayData") -> "ArrayData":
     """Move to X the markers that a store of version 1 has on XY, as every reader now does."""
     has_xy = genome.PSEUDOAUTOSOMAL in data.chromosomes
     return data.assign(chrom=data.values("chrom")) if has_xy else data

@@ -1,13 +1,11 @@
 """Finding a data set's markers in what was fitted to another."""
 
-import warnings
-
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
 from cnvlib._core.tiles import Floats, floats
-from cnvlib.errors import InputError, LeftOutWarning, some
+from cnvlib.errors import InputError, some, warn
 
 MIN_SHARED_MARKERS = 0.5
 
@@ -38,7 +36,7 @@ def aligned(fitted: NDArray[np.object_], names: NDArray[np.object_], *rows: Floa
         return list(rows)
     if (found < 0).any():
         message = f"{_lacking(names, found)}; their signal is missing."
-        warnings.warn(message, LeftOutWarning, stacklevel=3)
+        warn(message)
     return [carried(row, np.nan, found) for row in rows]
 
 

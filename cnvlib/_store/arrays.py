@@ -8,7 +8,6 @@ on threads of its own, and reads a lost shard as fill values.
 
 import os
 import shutil
-import warnings
 from dataclasses import dataclass
 from functools import cache
 from itertools import pairwise, product
@@ -22,7 +21,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from cnvlib._core.tiles import Index, Tile, cut, in_blocks, length
 from cnvlib._store.folder import Folder
-from cnvlib.errors import InputError, LeftOutWarning
+from cnvlib.errors import InputError, warn
 
 METADATA = "zarr.json"
 BLOSC = {"cname": "lz4", "clevel": 5}
@@ -128,7 +127,7 @@ class StoredArray:
                     if isinstance(error, FileNotFoundError) and np.isnan(self.fill_value):
                         # Format 1: Zarr deletes a shard that a user has set to NaN.
                         message = f"{self.folder}/{key} is absent, and is read as missing values."
-                        warnings.warn(message, LeftOutWarning, stacklevel=1)
+                        warn(message)
                         values[row_place, place] = np.nan
                         continue
                     raise InputError(

@@ -1,7 +1,6 @@
 """Creating a store, opening it, and adding samples to it."""
 
 import secrets
-import warnings
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
@@ -22,7 +21,7 @@ from cnvlib._store import group
 from cnvlib._store.arrays import METADATA, StoredArray, choose_layout
 from cnvlib._store.folder import Folder
 from cnvlib._store.publishing import check_writable, published, publishing
-from cnvlib.errors import InputError, LeftOutWarning, some
+from cnvlib.errors import InputError, some, warn
 
 _WHOLE = "whole.npz"
 # What says which marker or probe a column is. On appending, other variables keep their values.
@@ -236,10 +235,8 @@ def _agreed(kept: Floats, added: Floats) -> Floats:
     """Forget frequencies that differ: they came from each part's own samples, and fit neither."""
     differs = np.abs(kept - added) > 0
     if differs.any():
-        warnings.warn(
+        warn(
             f"The new samples have another pfb at {differs.sum():,} markers. It is now missing "
-            "there, and an analysis will derive it from all the samples.",
-            LeftOutWarning,
-            stacklevel=6,
+            "there, and an analysis will derive it from all the samples."
         )
     return np.where(differs, np.float32(np.nan), kept)

@@ -19,7 +19,7 @@ from cnvlib._core.tiles import derived
 from cnvlib._store.arrays import BLOSC, METADATA, ForeignArray, StoredArray
 from cnvlib._store.folder import Folder
 from cnvlib._version import __version__
-from cnvlib.errors import CnvlibWarning, InputError
+from cnvlib.errors import CnvlibWarning, InputError, warn
 
 FORMAT_VERSION = 2
 MODEL = "model.npz"
@@ -180,7 +180,7 @@ def read(folder: Folder) -> tuple[xr.Dataset, dict[str, Any]]:
         message = (
             f"{folder} has lost its attributes. By its markers it is {species}, build {build}."
         )
-        warnings.warn(message, CnvlibWarning, stacklevel=1)
+        warn(message, CnvlibWarning)
     return ds.set_coords(variables.keys() & header["coordinates"]), header
 
 
@@ -237,7 +237,7 @@ def _read_variable(
             message = (
                 f"{folder} has no chunk, and is read as {decoded.values.flat[0]!r} throughout."
             )
-            warnings.warn(message, CnvlibWarning, stacklevel=1)
+            warn(message, CnvlibWarning)
         way = ours.get("text") or ("text" if decoded.dtype.kind in "OUT" else None)
         variable = as_variable(name, _decode(decoded.values, way), dims)
     variable.attrs = {key: value for key, value in decoded.attrs.items() if key != _OURS}

@@ -1,10 +1,6 @@
 """Results as compact records, and the table that users get of them."""
 
-import sys
-import warnings
 from collections.abc import Sequence
-from itertools import takewhile
-from traceback import walk_stack
 from typing import Any
 
 import numpy as np
@@ -16,7 +12,7 @@ from cnvlib._core.data import ArrayData
 from cnvlib._core.tiles import Doubles, Mask
 from cnvlib.assoc import nulls
 from cnvlib.assoc.design import ConfoundingWarning
-from cnvlib.errors import InputError
+from cnvlib.errors import InputError, warn
 
 Rows = NDArray[np.void]
 
@@ -131,7 +127,7 @@ def with_facts(
     notes = [note for own in facts for note in own["warnings"]]
     if notes:
         more = f" The result's attrs list {len(notes) - 1} more." if len(notes) > 1 else ""
-        warnings.warn(notes[0] + more, ConfoundingWarning, stacklevel=_callers_level())
+        warn(notes[0] + more, ConfoundingWarning)
     frame = pd.concat(tables, ignore_index=True) if several else tables[0]
 
     def for_each_row(values: list[str | None], kinds: Sequence[str] | None = None) -> Any:
@@ -148,12 +144,6 @@ def with_facts(
     frame.insert(0, "phenotype", for_each_row(names, names))
     frame.attrs = {"warnings": notes, **common, "phenotypes": dict(zip(names, facts, strict=True))}
     return frame
-
-
-def _callers_level() -> int:
-    """Return the stack level, for a warning by the caller, of the first frame outside cnvlib."""
-    modules = (frame.f_globals.get("__name__", "") for frame, _ in walk_stack(sys._getframe(1)))
-    return 1 + len(list(takewhile(lambda name: name.startswith("cnvlib."), modules)))
 
 
 def facts_by_phenotype(hits: pd.DataFrame) -> dict[str, dict[str, Any]]:

@@ -1,6 +1,5 @@
 """CNVhac's calibration for amplification: a factor for each locus, from a pool of arrays."""
 
-import warnings
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import partial
@@ -18,7 +17,7 @@ from cnvlib._core.fitted import Savable
 from cnvlib._core.references import aligned
 from cnvlib._core.robust import row_quantiles
 from cnvlib._core.tiles import Floats, Mask, Source, Tile
-from cnvlib.errors import InputError, LeftOutWarning, some
+from cnvlib.errors import InputError, some, warn
 from cnvlib.normalize.fitting import warn_of_few
 from cnvlib.normalize.scaling import ALLELES, autosomal_median, totals
 
@@ -132,11 +131,9 @@ def _fit_loci(data: ArrayData, pool: LabelledPool, n_threads: int | None) -> Loc
     counts[np.isnan(quartiles[1])] = 0
     low, level, high = np.nansum(counts * quartiles, axis=1) / counts.sum(0).clip(1)
     if (dead := (level <= 0) & counts.any(0)).any():
-        warnings.warn(
+        warn(
             f"The pool has no signal at {dead.sum():,} markers "
-            f"({some(data.values('marker')[dead])}); their raw_cn is missing.",
-            LeftOutWarning,
-            stacklevel=2,
+            f"({some(data.values('marker')[dead])}); their raw_cn is missing."
         )
     factors = (2 / np.where(level > 0, level, np.nan)).astype(np.float32)
     spreads = _spreads((high - low) * factors, factors, counts.sum(0), data.values("polymorphic"))

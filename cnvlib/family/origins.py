@@ -1,7 +1,5 @@
 """Where each of a child's calls comes from."""
 
-import warnings
-
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
@@ -12,7 +10,7 @@ from cnvlib import blocks
 from cnvlib._core.data import ArrayData
 from cnvlib._core.tiles import Doubles, Mask
 from cnvlib.calls import directions, ploidy_at
-from cnvlib.errors import CnvlibWarning, InputError, some
+from cnvlib.errors import CnvlibWarning, InputError, some, warn
 from cnvlib.family import mendel
 from cnvlib.family.mendel import MUTATIONS, PASSED, Loci
 from cnvlib.family.pedigree import ABSENT, MEMBERS, PARENTS, check_families, families
@@ -135,11 +133,10 @@ def verdicts(data: ArrayData, rows: NDArray[np.intp], n_threads: int | None) -> 
     checked = check_families(data, rows, n_threads)
     failed = checked[checked["problem"] != ""]
     if len(failed):
-        warnings.warn(
+        warn(
             f"The data contradicts the pedigree of {len(failed)} children "
             f"({some(failed['sample'] + ': ' + failed['problem'], 3)}). See family.check.",
             PedigreeWarning,
-            stacklevel=3,
         )
     return checked["passed"].array
 

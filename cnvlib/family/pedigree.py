@@ -1,7 +1,5 @@
 """Pedigrees: reading their table, and checking them against the genotypes."""
 
-import warnings
-
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
@@ -12,7 +10,7 @@ from cnvlib._core.data import ArrayData
 from cnvlib._core.tables import require_columns
 from cnvlib._core.tiles import Doubles, Mask, compact
 from cnvlib._words import NOBODY
-from cnvlib.errors import InputError, LeftOutWarning, some
+from cnvlib.errors import InputError, some, warn
 from cnvlib.qc.snps import ENOUGH_SNPS
 
 MEMBERS = ["sample", "father", "mother"]
@@ -56,7 +54,7 @@ def families(data: ArrayData, pedigree: pd.DataFrame) -> NDArray[np.intp]:
         )
     if len(unknown := pd.unique(names.to_numpy()[names.notna().to_numpy() & (rows < 0)])):
         message = f"{len(unknown)} of the pedigree's people are not in the data: {some(unknown)}."
-        warnings.warn(message, LeftOutWarning, stacklevel=3)
+        warn(message)
     return rows[usable]
 
 

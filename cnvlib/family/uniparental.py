@@ -23,6 +23,7 @@ from cnvlib.family.origins import verdicts
 from cnvlib.family.pedigree import ABSENT, PARENTS, families
 from cnvlib.haplotypes.packing import call_genotypes
 from cnvlib.hmm import engine
+from cnvlib.hmm.transitions import steady
 from cnvlib.mosaic import roh
 from cnvlib.mosaic.events import WHOLE
 from cnvlib.mosaic.search import DiploidRange, diploid_ranges, level_markers, runs
@@ -205,11 +206,9 @@ def _transitions(n_snps: int) -> Floats:
     """Return the HMM's transitions. State 0 is inheritance from both parents."""
     parent = np.array([ABSENT, *(parent for parent, _ in _STATES)])
     moves = np.where(parent[:, None] == parent, _CROSSOVER, _ENTRY).astype(np.float32)
-    np.fill_diagonal(moves, 0)
-    np.fill_diagonal(moves, 1 - moves.sum(1))
-    transitions = np.tile(moves, (n_snps, 1, 1))
+    transitions = steady(moves, n_snps)
     # A homozygous parent, as a man is on X, fits both kinds: that is isodisomy.
-    transitions[0] = moves[0] * [1, *(1 if kind else 2 for _, kind in _STATES)]
+    transitions[0] *= [1, *(1 if kind else 2 for _, kind in _STATES)]
     return transitions
 
 

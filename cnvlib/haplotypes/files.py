@@ -1,7 +1,6 @@
 """What users bring to phasing: a genetic map, or their own phase in a VCF."""
 
 import re
-import warnings
 from collections import Counter
 from collections.abc import Iterator
 from functools import cache
@@ -17,7 +16,7 @@ from cnvlib import blocks, genome
 from cnvlib._core.data import ArrayData
 from cnvlib._core.fitted import FilePath, as_paths
 from cnvlib._core.tiles import Doubles, Tile, compact
-from cnvlib.errors import InputError, LeftOutWarning, some
+from cnvlib.errors import InputError, some, warn
 from cnvlib.haplotypes.packing import PackedPhase, call_genotypes, pack, sample_groups
 
 # Headings as HapMap, Eagle and SHAPEIT write them. A rate in cM/Mb is no map.
@@ -97,7 +96,7 @@ def read_phase(data: ArrayData, paths: FilePath | list[FilePath]) -> PackedPhase
     left_out["samples"] = int((~has_phase).sum())
     left_out["SNPs that it lacks"] = int(data.values("polymorphic").sum()) - sum(map(len, windows))
     if counts := ", ".join(f"{n:,} {what}" for what, n in left_out.items() if n):
-        warnings.warn(f"The VCF leaves without phase: {counts}.", LeftOutWarning, stacklevel=5)
+        warn(f"The VCF leaves without phase: {counts}.")
     unchanged = [np.ones(data.n_samples, np.int8)] * len(windows)
     return PackedPhase.of_windows(data, windows, kept, unchanged)
 

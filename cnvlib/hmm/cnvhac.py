@@ -1,6 +1,5 @@
 """CNVhac's hidden Markov model of raw copy numbers."""
 
-import warnings
 from dataclasses import dataclass, replace
 from typing import ClassVar
 
@@ -12,7 +11,7 @@ from cnvlib._core.data import ArrayData
 from cnvlib._core.ranges import expand
 from cnvlib._core.robust import median, row_quantiles
 from cnvlib._core.tiles import Doubles, Floats, Mask, Source, Tile, compact, evenly, positions
-from cnvlib.errors import ConvergenceWarning, InputError
+from cnvlib.errors import ConvergenceWarning, InputError, warn
 from cnvlib.hmm import engine, transitions
 from cnvlib.hmm.decoding import each_batch
 from cnvlib.hmm.model import Chain, Emitter, Model
@@ -115,11 +114,7 @@ class CNVhacModel(Model):
             before, model = model, self._updated(sum(sums, np.zeros((5, 5))), rounds)
             if np.abs(model._vector() - before._vector()).max() < TOLERANCE:
                 return replace(model, converged=True)
-        warnings.warn(
-            f"CNVhac's HMM was still changing after {max_rounds} rounds.",
-            ConvergenceWarning,
-            stacklevel=2,
-        )
+        warn(f"CNVhac's HMM was still changing after {max_rounds} rounds.", ConvergenceWarning)
         return model
 
     def prepare(self, data: ArrayData, *, n_threads: int | None = None) -> ArrayData:

@@ -1,4 +1,4 @@
-"""Transitions that depend on the distance between markers."""
+"""Transitions that depend on the distance between markers, or on nothing."""
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -12,6 +12,15 @@ MAX_LEAVING = 0.999
 def gaps(pos: NDArray[np.integer]) -> Floats:
     """Return each marker's distance from the one before, at least 1."""
     return np.maximum(np.diff(pos, prepend=pos[:1]), 1).astype(np.float32)
+
+
+def steady(rates: Floats, n_steps: int) -> Floats:
+    """Return transitions with these `rates` off the diagonal at every step, from state 0."""
+    moves = rates * ~np.eye(len(rates), dtype=bool)
+    np.fill_diagonal(moves, 1 - moves.sum(1))
+    transitions = np.tile(moves, (n_steps, 1, 1))
+    transitions[0] = moves[0]
+    return transitions
 
 
 def by_distance(

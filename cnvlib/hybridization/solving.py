@@ -1,6 +1,5 @@
 """Allele concentrations: ordinary least squares for each probeset of each array."""
 
-import warnings
 from typing import NamedTuple
 
 import numpy as np
@@ -9,7 +8,7 @@ from numpy.typing import NDArray
 from cnvlib import blocks
 from cnvlib._core.data import ArrayData
 from cnvlib._core.tiles import Doubles, Floats, Mask, Source, Tile, evenly
-from cnvlib.errors import LeftOutWarning, some
+from cnvlib.errors import some, warn
 from cnvlib.hybridization.model import HybridizationModel
 from cnvlib.hybridization.probes import Probes, probeset_starts
 from cnvlib_ext import langmuir
@@ -76,11 +75,9 @@ def concentrations(
     affinities, trained = model.responses(Probes.of(data))
     probesets, status = factor(affinities, probeset_starts(data), data.values("polymorphic"))
     if (singular := status == STATUSES.index("singular")).any():
-        warnings.warn(
+        warn(
             f"The probes of {singular.sum():,} markers cannot tell their alleles apart "
-            f"({some(data.values('marker')[singular])}); their signal is missing.",
-            LeftOutWarning,
-            stacklevel=2,
+            f"({some(data.values('marker')[singular])}); their signal is missing."
         )
     background = _ProbeBackground(trained, model.anchors, anchor_probes(data))
     arrays = [Tile(slice(row, row + 1), slice(0, len(trained))) for row in range(data.n_samples)]

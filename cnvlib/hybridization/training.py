@@ -1,6 +1,5 @@
 """Fitting the model to one array's log intensities, by robust non-linear least squares."""
 
-import warnings
 from dataclasses import replace
 
 import numpy as np
@@ -11,7 +10,7 @@ from cnvlib._core import tiles
 from cnvlib._core.data import ArrayData
 from cnvlib._core.tiles import Doubles, Floats, Mask, Tile
 from cnvlib.blocks import one_blas_thread
-from cnvlib.errors import ConvergenceWarning, InputError
+from cnvlib.errors import ConvergenceWarning, InputError, warn
 from cnvlib.hybridization.model import HybridizationModel
 from cnvlib.hybridization.probes import CODES, Probes, probeset_starts
 from cnvlib.hybridization.solving import anchor_probes, anchors
@@ -153,10 +152,9 @@ def _checked_train(
     with one_blas_thread():
         model = train(probes.take(usable), values[usable].astype(np.float64), sets[usable])
     if not model.converged:
-        warnings.warn(
+        warn(
             f"The hybridization model was still changing after {MAX_ROUNDS} rounds.",
             ConvergenceWarning,
-            stacklevel=3,
         )
     return model
 

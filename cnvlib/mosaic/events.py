@@ -1,14 +1,12 @@
 """Mosaic events and aneuploidy, and the germline calls that a mosaic explains away."""
 
-import warnings
-
 import numpy as np
 import pandas as pd
 
 from cnvlib._core.chips import each_chip
 from cnvlib._core.data import ArrayData
 from cnvlib.calls import directions
-from cnvlib.errors import InputError, LeftOutWarning, some
+from cnvlib.errors import InputError, some, warn
 from cnvlib.haplotypes import are_informative, phase
 from cnvlib.mosaic import clones, fragments, screen, search, y
 from cnvlib.segments.tables import locate
@@ -183,11 +181,9 @@ def _search_all(data: ArrayData, haplotypes: bool, n_threads: int | None) -> pd.
         data = phase(data, n_threads=n_threads)
     events, noisy = search.search(data, slice(0, data.n_samples), n_threads)
     if noisy:
-        warnings.warn(
+        warn(
             f"{len(noisy)} samples were not searched for mosaics, because their heterozygotes are "
-            f"too few or too noisy: {some(data.values('sample')[noisy])}.",
-            LeftOutWarning,
-            stacklevel=5,
+            f"too few or too noisy: {some(data.values('sample')[noisy])}."
         )
     return events
 

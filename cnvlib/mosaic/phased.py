@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from cnvlib._core.tiles import Floats, Index, Source, Tile
 from cnvlib.hmm import engine
+from cnvlib.hmm.transitions import steady
 from cnvlib.mosaic.noise import WIDTH, Noise, n_bins
 from cnvlib_ext import binning
 
@@ -70,11 +71,7 @@ def decode(leans: Leans, sd: Floats, rate: float) -> tuple[NDArray[np.int8], Flo
     moves = np.full((len(_SIGNED), len(_SIGNED)), rate**2, np.float32)
     moves[0], moves[:, 0] = rate / 2, rate  # either haplotype may be in excess
     moves[_SIGNED[:, None] == -_SIGNED] = _SWITCH_ERROR
-    np.fill_diagonal(moves, 0)
-    np.fill_diagonal(moves, 1 - moves.sum(1))
-    transitions = np.tile(moves, (emissions.shape[1], 1, 1))
-    transitions[0] = moves[0]
-    states = engine.viterbi(emissions, transitions).astype(np.intp)
+    states = engine.viterbi(emissions, steady(moves, emissions.shape[1])).astype(np.intp)
     sides = np.sign(_SIGNED).astype(np.int8)[states]
     ratios = np.take_along_axis(emissions, states[..., None], 2)[..., 0]
     ratios[:, 1:] += np.float32(np.log(_SWITCH_ERROR)) * (sides[:, 1:] * sides[:, :-1] < 0)

@@ -15,7 +15,7 @@ from cnvlib._core.robust import median, row_medians
 from cnvlib._core.tiles import Floats, Index, Mask, Source, Tile, compact, floats, positions
 from cnvlib.calls import intervals
 from cnvlib.genome import PSEUDOAUTOSOMAL
-from cnvlib.hmm import engine
+from cnvlib.hmm import engine, transitions
 from cnvlib.mosaic import clones, noise, phased
 from cnvlib.mosaic.clones import Measure
 from cnvlib.mosaic.noise import WIDTH, WINDOW, Bins, Noise
@@ -93,11 +93,7 @@ def switching(n_steps: int, n_states: int, rate: float) -> Floats:
     """Return transitions that leave or enter state 0 at `rate`, and pass between others rarer."""
     matrix = np.full((n_states, n_states), rate**2, np.float32)
     matrix[0] = matrix[:, 0] = rate
-    np.fill_diagonal(matrix, 0)
-    np.fill_diagonal(matrix, 1 - matrix.sum(1))
-    transitions = np.tile(matrix, (n_steps, 1, 1))
-    transitions[0] = matrix[0]
-    return transitions
+    return transitions.steady(matrix, n_steps)
 
 
 def runs(paths: NDArray[Any]) -> tuple[NDArray[np.intp], NDArray[np.intp], NDArray[np.intp]]:
@@ -272,8 +268,8 @@ def _decode(part: Bins, ratios: Floats, usual: Noise, autosomal: bool) -> NDArra
     emissions = ratios.mT @ part.counts.astype(np.float32).mT
     terms = np.c_[expected, -(expected**2) / 2]
     emissions += terms @ np.stack([weight * shifts, weight], 1).astype(np.float32)
-    transitions = switching(part.lrr.shape[1], len(expected), _SWITCH)
-    return engine.viterbi(clones.robust(emissions).mT, transitions)
+    moves = switching(part.lrr.shape[1], len(expected), _SWITCH)
+    return engine.viterbi(clones.robust(emissions).mT, moves)
 
 
 def _level(lrr: Floats, changed: Mask, usual: Noise, autosomal: bool, calibrated: bool) -> float:

@@ -1,6 +1,5 @@
 """Learning genotype clusters from a cohort."""
 
-import warnings
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -14,7 +13,7 @@ from cnvlib._core.data import ArrayData
 from cnvlib._core.fitted import Savable
 from cnvlib._core.robust import row_medians
 from cnvlib._core.tiles import Doubles, Floats, Index, Mask, Source, Tile
-from cnvlib.errors import CnvlibWarning, InputError
+from cnvlib.errors import CnvlibWarning, InputError, warn
 from cnvlib.normalize.mixtures import (
     AB,
     MIN_ARRAYS,
@@ -151,11 +150,10 @@ def warn_of_few(n_arrays: int) -> None:
             if n_arrays < MIN_ARRAYS
             else "a CNV that half of them share is lost, or shows as its opposite in the others"
         )
-        warnings.warn(
+        warn(
             f"With a reference of only {n_arrays} array(s), {harm}. Add arrays of the same "
             "chip, or pass a reference that was fitted on more.",
             FewArraysWarning,
-            stacklevel=3,
         )
 
 

@@ -5,6 +5,7 @@ import pandas as pd
 
 from cnvlib import blocks, genome
 from cnvlib._core.chips import each_chip
+from cnvlib._core.concat import without_xy
 from cnvlib._core.data import ArrayData
 from cnvlib.errors import InputError
 from cnvlib.qc import metrics, sex
@@ -64,8 +65,7 @@ def measure(data: ArrayData, *, n_threads: int | None = None) -> ArrayData:
     >>> bool(qc.table(data)["passed"].all())
     True
     """
-    if genome.PSEUDOAUTOSOMAL in data.chromosomes:  # as in stores of version 1; this joins it to X
-        data = data.assign(chrom=data.values("chrom"))
+    data = without_xy(data)
     source = data.uncalibrated().source("lrr", optional=["baf"])
     where = metrics.scope(data, source, n_threads)
     tiles = blocks.by_samples(slice(0, data.n_samples), slice(0, data.n_markers))

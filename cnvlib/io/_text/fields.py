@@ -1,7 +1,5 @@
 """Column headings and numbers, as people and their programs spell them."""
 
-import warnings
-
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -10,7 +8,7 @@ import pyarrow.compute as pc
 from cnvlib._core import names, tables
 from cnvlib._core.tiles import Floats, Mask
 from cnvlib._words import BLANK, YES
-from cnvlib.errors import CnvlibWarning, InputError
+from cnvlib.errors import CnvlibWarning, InputError, warn
 
 TEXT, LABEL = names.TEXT, pa.dictionary(pa.int32(), pa.string())
 FLOAT, DOUBLE, INTEGER = pa.float32(), pa.float64(), pa.int64()
@@ -115,7 +113,7 @@ def typed(column: pd.Series, place: str) -> pd.Series:
         if given.str.fullmatch(r"-?[\d.,]+").mean() >= 0.75:
             odd = text[first_non_number(text, DOUBLE)].as_py()
             message = f"{place}: mostly numbers, but kept as text because of {odd!r}."
-            warnings.warn(message, CnvlibWarning, stacklevel=3)
+            warn(message, CnvlibWarning)
         return column
     commas = given[given.str.contains(",")]
     if len(commas) and commas.str.fullmatch(r"-?[1-9]\d{0,2},\d{3}").all():

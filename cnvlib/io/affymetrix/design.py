@@ -2,7 +2,6 @@
 
 import os
 import re
-import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -20,7 +19,7 @@ from cnvlib._core.display import tallied
 from cnvlib._core.fitted import FilePath, as_paths
 from cnvlib._core.names import Names
 from cnvlib._core.tiles import Mask
-from cnvlib.errors import InputError, LeftOutWarning, some
+from cnvlib.errors import InputError, some, warn
 from cnvlib.hybridization.probes import CODES
 from cnvlib.io._text.fields import INTEGER, MARKER, TEXT, key
 from cnvlib.io._text.header import find_table, has
@@ -183,7 +182,7 @@ def _skeleton(
     if sum(lost.values()) > len(names) / 10:
         counts = tallied(lost)
         advice = "SNP 5.0 and 6.0 have two probe tables and two annotations."
-        warnings.warn(f"Left out of the design: {counts}. {advice}", LeftOutWarning, stacklevel=3)
+        warn(f"Left out of the design: {counts}. {advice}")
     known[known] = ~odd[sets[known]]
     return ArrayData.from_arrays(
         markers=table[known].assign(polymorphic=polymorphic[sets[known]]),

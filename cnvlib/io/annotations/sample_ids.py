@@ -1,6 +1,5 @@
 """Joining samples to the user's sheet, by whichever kind of id it uses."""
 
-import warnings
 from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -11,7 +10,7 @@ from numpy.typing import NDArray
 
 from cnvlib._core import tables
 from cnvlib._core.fitted import FilePath
-from cnvlib.errors import InputError, LeftOutWarning, some
+from cnvlib.errors import InputError, some, warn
 from cnvlib.io._formats import stem
 from cnvlib.io._text.fields import key
 from cnvlib.io.annotations.sheets import read_samples, with_our_headings
@@ -82,7 +81,7 @@ def match_samples(found: pd.DataFrame, given: Sheet | None) -> tuple[pd.DataFram
         f"in {label} but without signal": unused,
     }
     if notes := [f"{len(ids):,} {side}: {some(ids)}" for side, ids in sides.items() if len(ids)]:
-        warnings.warn(f"Unmatched samples. {'; '.join(notes)}.", LeftOutWarning, stacklevel=4)
+        warn(f"Unmatched samples. {'; '.join(notes)}.")
     joined = sheet.reindex(rows).reset_index(drop=True)
     if "barcode" in found:  # a scan has no name but the one that the sheet gives it
         found = found.assign(sample=joined["sample"].fillna(found["sample"]))

@@ -1,6 +1,5 @@
 """A manifest and its cluster file, arranged to turn one array after another into signal."""
 
-import warnings
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -11,7 +10,7 @@ import pyarrow.compute as pc
 from numpy.typing import ArrayLike, NDArray
 
 from cnvlib._core.tiles import Floats, floats
-from cnvlib.errors import InputError, LeftOutWarning, some
+from cnvlib.errors import InputError, some, warn
 from cnvlib.io._formats import UnusableArrayError
 from cnvlib.io._text.fields import TEXT
 from cnvlib.io.illumina import manifest as manifests
@@ -112,11 +111,9 @@ class Chip:
         """Name the loci that no array's IDAT files can give."""
         if len(lost := np.flatnonzero(~np.repeat(self._fittable, self.bins.sizes))):
             names = self.markers["name"].take(lost[:10]).to_pylist()
-            warnings.warn(
+            warn(
                 f"{self.path}: {len(lost):,} loci ({some(names)}) are in bins of under {MIN_LOCI}, "
-                "or their sequences do not tell their colour. Their signal is missing.",
-                LeftOutWarning,
-                stacklevel=2,
+                "or their sequences do not tell their colour. Their signal is missing."
             )
 
     def _centres(self, path: Path, loci: pd.DataFrame) -> tuple[Floats, Floats]:
@@ -132,7 +129,7 @@ class Chip:
             if 1 - absent.mean() < MIN_CLUSTERED_SHARE:
                 raise InputError(f"{lack}. Pass this chip's own cluster file, or {remedy}.")
             message = f"{lack}. Their LRR and BAF are missing; {remedy}."
-            warnings.warn(message, LeftOutWarning, stacklevel=2)
+            warn(message)
         with np.errstate(all="ignore"):  # an empty cluster may hold anything
             counts, thetas, totals = (
                 np.where(absent, np.nan, [clusters[f"{name}_{g}"].values[rows] for g in GENOTYPES])

@@ -10,6 +10,7 @@ from numpy.typing import DTypeLike, NDArray
 from cnvlib._core.fitted import FilePath
 from cnvlib.errors import InputError
 from cnvlib.io._binary import Cursor, content
+from cnvlib.io._text import plain
 from cnvlib_ext import _records
 
 STRING = "string"  # a length in base 128, and then the text
@@ -105,8 +106,7 @@ class FieldCursor(Cursor):
             if kind != STRING:
                 yield joined.view(kind)
                 continue
-            buffers = [None, pa.py_buffer(bounds), pa.py_buffer(joined)]
-            column = pa.Array.from_buffers(pa.large_string(), len(start), buffers)
+            column = plain.strings(joined, bounds)
             try:
                 column.validate(full=True)
             except pa.ArrowInvalid:

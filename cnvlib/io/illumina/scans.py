@@ -4,7 +4,6 @@ Every file is surveyed before any is normalised, so that a refusal comes early.
 """
 
 import re
-import warnings
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
@@ -16,7 +15,7 @@ import pyarrow as pa
 
 from cnvlib import blocks
 from cnvlib._core.tiles import Floats
-from cnvlib.errors import InputError, LeftOutWarning, some
+from cnvlib.errors import InputError, some, warn
 from cnvlib.io._formats import Annotations, Block, Reader, stem
 from cnvlib.io._text.fields import TEXT
 from cnvlib.io.illumina import gtc, idat
@@ -242,12 +241,10 @@ def _check_pair(green: _Scan, red: _Scan, chip: Chip) -> None:
 
 def _warn_of_absent_addresses(scans: list[_Scan], chip: Chip) -> None:
     if short := [scan for scan in scans if scan.found_share < USUAL_FOUND_SHARE]:
-        warnings.warn(
+        warn(
             f"{len(short):,} arrays ({some(scan.path.name for scan in short)}) have as few as "
             f"{min(scan.found_share for scan in short):.1%} of the addresses in {chip.path}, and "
-            "no signal at the others. Is the manifest of the same version of the chip?",
-            LeftOutWarning,
-            stacklevel=2,
+            "no signal at the others. Is the manifest of the same version of the chip?"
         )
 
 

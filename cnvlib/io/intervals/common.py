@@ -1,7 +1,6 @@
 """What the readers of intervals share: the genome that a file is of, and calls in our terms."""
 
 import re
-import warnings
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -11,7 +10,7 @@ import pandas as pd
 from cnvlib import genome
 from cnvlib._core.data import ArrayData
 from cnvlib.calls import count_markers, in_order, likely_ploidy, stated_ploidy, with_kind
-from cnvlib.errors import InputError, LeftOutWarning, some
+from cnvlib.errors import InputError, some, warn
 from cnvlib.io.annotations.sample_ids import sample_rows
 from cnvlib.segments import landmarks, tables
 from cnvlib.segments.cohort import Cohort
@@ -93,7 +92,7 @@ def calls_from(
     frame = with_kind(frame.assign(copy_number=frame["copy_number"].fillna(by_kind)), ploidy)
     if (expected := frame["copy_number"] == frame["ploidy"]).any():
         message = f"{path}: left out {expected.sum():,} segments with the expected copy number."
-        warnings.warn(message, LeftOutWarning, stacklevel=3)
+        warn(message)
     return in_order(frame[~expected].astype({"copy_number": np.int64})).reset_index(drop=True)
 
 
@@ -118,7 +117,7 @@ def _named_as_in(data: ArrayData, calls: pd.DataFrame, path: Path) -> pd.DataFra
         problem = f"{path}: {len(unknown):,} samples are not in the data: {some(unknown)}"
         if names.empty:
             raise InputError(f"{problem}. The data has {some(ours['sample'])}.")
-        warnings.warn(f"{problem}. Their calls are left out.", LeftOutWarning, stacklevel=4)
+        warn(f"{problem}. Their calls are left out.")
         calls = calls[calls["sample"].isin(names.index)]
     calls = calls.assign(sample=names[calls["sample"]].array)
     calls.attrs = {"build": data.build, "species": data.species} | calls.attrs

@@ -1,14 +1,12 @@
 """What the writers of calls share: the verdict of quality control, and every column filled in."""
 
-import warnings
-
 import numpy as np
 import pandas as pd
 
 from cnvlib import genome
 from cnvlib._core.data import ArrayData
 from cnvlib.calls import likely_ploidy, stated_ploidy, with_kind
-from cnvlib.errors import LeftOutWarning, some
+from cnvlib.errors import some, warn
 from cnvlib.io._text.write import require_plain
 from cnvlib.segments import tables
 from cnvlib.segments.cohort import Cohort
@@ -40,10 +38,10 @@ def for_writing(
             f"Left out {(~kept).sum():,} calls of samples that failed quality control "
             f"({some(calls['sample'][~kept].unique())}). Pass failed=True to write them."
         )
-        warnings.warn(message, LeftOutWarning, stacklevel=3)
+        warn(message)
     if not neutral and (unchanged := (calls["copy_number"] == calls["ploidy"]).to_numpy()).any():
         message = f"Left out {unchanged.sum():,} copy-neutral calls, which this format cannot hold."
-        warnings.warn(message, LeftOutWarning, stacklevel=3)
+        warn(message)
         kept = kept & ~unchanged
     return Cohort(calls[kept].reset_index(drop=True), sheet, cohort.sample[kept], data)
 

@@ -1,7 +1,6 @@
 """Moving data, calls and regions to another genome build, by a chain file."""
 
 import re
-import warnings
 from collections import Counter
 from pathlib import Path
 from typing import NamedTuple, TypeVar
@@ -18,7 +17,7 @@ from cnvlib._core.fitted import FilePath
 from cnvlib._core.ranges import Integers
 from cnvlib._core.tiles import Mask
 from cnvlib.calls import place_names
-from cnvlib.errors import InputError, LeftOutWarning, some
+from cnvlib.errors import InputError, some, warn
 from cnvlib.io._text import opening
 from cnvlib.segments import intervals, landmarks, tables
 from cnvlib.segments.genotyping import BOUNDS
@@ -156,7 +155,7 @@ class _Lifter:
         if mapped.all():
             return {}
         counts = {f"{what} that did not lift over": int((~mapped).sum())}
-        warnings.warn(f"Left out of {len(mapped):,}: {tallied(counts)}.", LeftOutWarning, 4)
+        warn(f"Left out of {len(mapped):,}: {tallied(counts)}.")
         return counts
 
 

@@ -1,12 +1,11 @@
 """Whether the files gave each sample each marker once: repeats, gaps and signs of truncation."""
 
-import warnings
 from collections import Counter
 from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from cnvlib.errors import CnvlibWarning, InputError, LeftOutWarning, some
+from cnvlib.errors import CnvlibWarning, InputError, some, warn
 from cnvlib.io._formats import Reader
 from cnvlib.io._text.header import is_section
 from cnvlib.io.signal.gather import Census, Cohort
@@ -46,11 +45,9 @@ def check(cohort: Cohort, census: Mapping[str, Census], readers: Sequence[Reader
     _check_endings(cohort, short, readers)
     if len(short):
         names = cohort.samples.array.take(short).to_pylist()
-        warnings.warn(
+        warn(
             f"{len(short):,} samples lack rows for markers that others have, and get NaN there: "
-            f"{some(names)}. Are their files whole, and of the same chip?",
-            LeftOutWarning,
-            stacklevel=3,
+            f"{some(names)}. Are their files whole, and of the same chip?"
         )
     return Counter({"repeated names": int((main.rows - main.distinct).max())})
 
@@ -60,11 +57,9 @@ def _warn_of_unused_columns(cohort: Cohort, baf: Census | None, readers: Sequenc
     for file in cohort.files_with(slice(None) if baf is None else baf.rows == 0):
         reader = readers[file]
         if isinstance(reader, TableReader) and (unused := reader.possible_baf()):
-            warnings.warn(
+            warn(
                 f"{reader.path}: no BAF was read, and the column {some(unused)} was not used. "
-                "If that is the BAF, head it 'B Allele Freq'.",
-                LeftOutWarning,
-                stacklevel=4,
+                "If that is the BAF, head it 'B Allele Freq'."
             )
             return
 
@@ -97,4 +92,4 @@ def _check_endings(cohort: Cohort, short: np.ndarray, readers: Sequence[Reader])
             )
         if not ended and len(readers) == 1:
             message = f"{table.path}: the last line has no ending, so the file may be truncated."
-            warnings.warn(message, CnvlibWarning, stacklevel=4)
+            warn(message, CnvlibWarning)

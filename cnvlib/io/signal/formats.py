@@ -1,13 +1,12 @@
 """From what the user points at to readers of signal files."""
 
 import re
-import warnings
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
 
 from cnvlib._core.fitted import FilePath, as_paths
-from cnvlib.errors import InputError, LeftOutWarning, some
+from cnvlib.errors import InputError, some, warn
 from cnvlib.io._formats import Annotations, Reader, Recogniser, expand
 from cnvlib.io._text import opening
 from cnvlib.io.affymetrix import chp
@@ -63,9 +62,7 @@ def find_readers(
         among = f" among {names} in {others[0].parent}: expected {text.EXPECTED}" if others else ""
         raise InputError(f"There is no signal file{among or ' to read'}.")
     if others:
-        warnings.warn(
-            f"Passed over, as they hold no signal like the rest: {names}.", LeftOutWarning, 3
-        )
+        warn(f"Passed over, as they hold no signal like the rest: {names}.")
     order = {file: place for place, file in enumerate((*upper, *nested))}
     return sorted(readers, key=lambda reader: order[reader.paths[0]]), others
 

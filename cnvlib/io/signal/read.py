@@ -1,7 +1,6 @@
 """`read_signal`: from signal files of any layout, and the user's tables, to an `ArrayData`."""
 
 import os
-import warnings
 from collections import Counter
 from collections.abc import Iterable
 from contextlib import closing
@@ -20,7 +19,7 @@ from cnvlib._core.data import ArrayData
 from cnvlib._core.display import tallied
 from cnvlib._core.fitted import FilePath
 from cnvlib.alleles import mean_baf, with_pfb
-from cnvlib.errors import InputError, LeftOutWarning, some
+from cnvlib.errors import InputError, some, warn
 from cnvlib.io._formats import Annotations, Block, Reader, UnusableArrayError
 from cnvlib.io.annotations import markers as marker_tables
 from cnvlib.io.annotations.sample_ids import load_sheet, match_samples, without_withdrawn
@@ -176,7 +175,7 @@ def _gather(
     if not used:
         raise InputError(f"No array is usable: {some(unusable, 3)}")
     if unusable:
-        warnings.warn("\n".join(["Arrays left out:", *unusable]), LeftOutWarning, stacklevel=3)
+        warn("\n".join(["Arrays left out:", *unusable]))
     cohort.left_out["unusable arrays"] = len(unusable)
     return used
 
@@ -197,7 +196,7 @@ def _samples(cohort: Cohort) -> pd.DataFrame:
 def _warn_of_losses(lost: Counter[str], n_markers: int) -> None:
     """A few unplaced markers are usual, and are only counted; many mean a wrong table."""
     if lost.total() > n_markers / 10:
-        warnings.warn(f"Left out of {n_markers:,} markers: {tallied(lost)}.", LeftOutWarning, 3)
+        warn(f"Left out of {n_markers:,} markers: {tallied(lost)}.")
 
 
 def _filled(
