@@ -212,6 +212,18 @@ def test_kinship_removes_the_inflation_in_a_herd(rng):
     assert (ours < 0.01).mean() < 0.015 < 0.025 < (naive < 0.01).mean()
 
 
+def test_a_herds_odds_ratio_is_the_one_that_unrelated_samples_give(rng):
+    pedigree = Pedigree.half_sibs(600, 12)
+    data = pedigree.study(5000, 2, rng).isel(markers=slice(0, 2))
+    carrier = data.values("p_loss")[:, 1]
+    cases = pedigree.traits(40, 0.6, rng) + 0.6 * carrier > 0.7
+    hits = scan_draws(data, list(cases), terms="loss", adjust=False)
+    beta, se = hits[["beta", "se"]].to_numpy()[1::2].T
+    truth = stats.logistic.ppf(stats.norm.sf([0.7, 0.1])) @ [-1, 1]
+    assert beta.mean() == pytest.approx(truth, rel=0.1)
+    assert (np.abs(beta - truth) < 1.96 * se).mean() >= 0.85
+
+
 def test_kinship_from_few_snps_does_not_inflate_a_measurement(rng):
     pedigree = Pedigree.closed_herd(300, 6, rng)
     data = pedigree.study(1500, 1500, rng)
