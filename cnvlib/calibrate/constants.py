@@ -163,6 +163,8 @@ SCAN_MARGIN = 1  # the same, over that of its best marker alone. Tuned
 MIN_CORRELATION_SDS = 3.7  # SDs by which neighbours' correlation stands out. Derived: 1 in 10,000
 LONG_CNV = 16  # markers from which a CNV is plain in each carrier. Measured
 MIN_LOCUS_PROBABILITY = 0.005  # Tuned: a test can still use a locus that gives no call
+MIN_DUPLICATED_PROBABILITY = 0.05  # the same, in duplicated sequence. Tuned
+MIN_PLATE_SHIFT = 0.03  # LRR from which a window's plates are fitted freely. Derived: DEVIATIONS
 
 # Haplotypes
 

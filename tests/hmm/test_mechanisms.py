@@ -151,7 +151,7 @@ def test_a_fragment_that_fails_in_many_is_no_locus():
     )
     on, off = on_and_off(
         lambda: analyze(data.drop("baf")).loci["probability"].sum(),
-        loci, "_one_fragment", lambda *arguments: np.full(len(arguments[-1]), -np.inf),
+        loci, "one_fragment", lambda *arguments: np.full(len(arguments[-1]), -np.inf),
     )  # fmt: skip
     assert on < 0.2
     assert off > 0.9

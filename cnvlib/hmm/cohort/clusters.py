@@ -179,6 +179,8 @@ class Clustering:
         log_baf = np.zeros((len(self.lrr), N_STATES, self.lrr.shape[2]), np.float32)
         kernel.baf_by_sample(*self.baf.of(self.inside), log_baf)
         log_baf -= log_baf[:, self.ploidy, None].copy()
+        # BAF that fits no band is a noisy sample's as well, so LRR alone shows that none is left.
+        np.minimum(log_baf[:, 0], log_baf[:, 1:].max(1), out=log_baf[:, 0])
         # By linkage, homozygotes run together: such a run counts only as far as it is rare here.
         usual = np.exp(log_baf[:, 1].clip(max=_MAX_LOG_ODDS)).mean(1, keepdims=True)
         log_baf[:, 1] -= np.log(usual.clip(1))

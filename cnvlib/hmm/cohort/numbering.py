@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import expit, gammaln, xlogy
+from scipy.special import expit, gammaln, logit, xlogy
 
 from cnvlib._core.ranges import Integers
 from cnvlib._core.tiles import Doubles, Floats, Mask, floats
@@ -143,8 +143,8 @@ def _read_alike(
     own = np.array([deviations(k) for k in kinds])[paralogues[:, None], copies]
     own = np.maximum(own, const.ARTEFACT_SD * readings.merged)
     score, line = _log_steps(clusters, steps, own)
-    centred = np.outer((clusters.means > const.EMPTY_CLUSTER).sum(1) > 1, has_normal)
-    score += _log_level(clusters, line, centred)
+    by_level, centred = _log_level(clusters, line, has_normal)
+    score += by_level
     line = _Line._make(
         np.where(centred, *pair) for pair in zip(line, _anchored(clusters, line), strict=True)
     )
@@ -155,7 +155,7 @@ def _read_alike(
         # Noise that the fit has cut into clusters has small steps, as a duplicated sequence does.
         small = (paralogues > 0) & has_normal & (np.diff(copies) == 1).all(1)
         sliced = score[:, small].max(1, initial=-np.inf)
-        sliced += np.log((clusters.vagueness / const.VAGUE).clip(0.1, 1))
+        sliced += 2 * np.log((clusters.vagueness / const.VAGUE).clip(0.1, 1))
         score[:, -1] = np.logaddexp(score[:, -1], sliced) - np.log(2)
     score += _log_baf(clusters, readings, heterozygosities)
     score += _log_priors(counts, by_copies, proportions, readings, has_normal)
@@ -307,21 +307,20 @@ def _anchored(clusters: Clusters, line: _Line) -> _Line:
     )
 
 
-def _log_level(clusters: Clusters, line: _Line, centred: Mask) -> Doubles:
+def _log_level(clusters: Clusters, line: _Line, has_normal: Mask) -> tuple[Doubles, Mask]:
     """Return the log chance of a level, given that markers' effects are small and independent.
 
-    Where the locus may have been `centred` on its mean, the level tells less.
+    A locus may instead have been centred on its mean; it is returned where that is likelier.
     """
     dof = (const.WAVE_DOF + clusters.n_markers / 2)[:, None]
     prior = clusters.level_variance[:, None]
     counts = clusters.counts * (clusters.means > const.EMPTY_CLUSTER) + 1e-9
     middle = (counts * clusters.means).sum(1) / counts.sum(1)
     absolute = log_t(line.level, prior + line.level_variance, dof)
-    either = np.logaddexp(
-        absolute + np.log1p(-const.CENTRED),
-        log_t(middle[:, None], prior + const.CENTRING_SD**2, dof) + np.log(const.CENTRED),
-    )
-    return np.where(centred, either, absolute)
+    centred = log_t(middle[:, None], prior + const.CENTRING_SD**2, dof) + logit(const.CENTRED)
+    possible = np.outer((clusters.means > const.EMPTY_CLUSTER).sum(1) > 1, has_normal)
+    either = np.logaddexp(absolute, centred) + np.log1p(-const.CENTRED)
+    return np.where(possible, either, absolute), possible & (centred > absolute)
 
 
 def _log_baf(clusters: Clusters, readings: _Readings, heterozygosities: Doubles) -> Doubles:

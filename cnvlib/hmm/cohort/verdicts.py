@@ -77,8 +77,8 @@ class Verdicts:
     """Each window as a locus, with its doubt.
 
     One `is_locus` if it may be a recurrent CNV, and is `held` out of the calibration if it is
-    that or one sample's CNV. Of the rest, some are one `fragment` that fails, some a shift of
-    whole `plates`, and some another `artefact`.
+    that or one sample's CNV. Of the rest, some are a better window `repeated`, some one `fragment`
+    that fails, some a shift of whole `plates`, and some another `artefact`.
     """
 
     found: Findings
@@ -86,6 +86,7 @@ class Verdicts:
     loci: Loci
     is_locus: Mask
     held: Mask
+    repeated: Mask
     fragment: Mask
     plates: Mask
     artefact: Mask
@@ -102,18 +103,21 @@ class Verdicts:
             numbering=floats(found.loci.numbering * cnv[:, None]),
         )
         carriers = np.delete(loci.counts, group.ploidy, axis=1).sum(1)
-        distinct = _distinct(found) & (carriers > 0.5)
+        repeated = ~_distinct(found) & (carriers > 0.5)
+        distinct = ~repeated & (carriers > 0.5)
         is_locus = distinct & (loci.probability > const.MIN_LOCUS_PROBABILITY) & (carriers > 1.5)
+        # BAF has no say in duplicated sequence, even for a sample's own CNV.
+        is_locus &= ~loci.duplicated | (loci.probability > const.MIN_DUPLICATED_PROBABILITY)
         held = is_locus | (distinct & (priors.detection(found.full_evidence) * cnv > 0.5))
         # To move the level under most samples would give them calls that the locus has not earned.
         moving = (np.abs(found.level) > const.MIN_CNV_SHIFT) & (2 * carriers > loci.counts.sum(1))
         held &= ~moving | (loci.probability > 0.5)
-        plates = (found.plate_shift > const.MIN_CNV_SHIFT) & (loci.probability < 0.5)
+        plates = (found.plate_shift > const.MIN_PLATE_SHIFT) & (loci.probability < 0.5)
         is_locus, held = is_locus & ~plates, held & ~plates
         shifted = ~held & (detection * artefact > 0.5)
         plates |= shifted & (found.by_plate > 0.5)
         failing = ~held & (detection * fragment > 0.5)
-        return cls(found, group, loci, is_locus, held, failing, plates, shifted & ~plates)
+        return cls(found, group, loci, is_locus, held, repeated, failing, plates, shifted & ~plates)
 
     @property
     def shifts(self) -> Segments:
@@ -133,7 +137,9 @@ class Verdicts:
         short = (plain.stop - plain.first)[run] <= const.LONG_CNV
         amount = plain.amount[run]
         normal = np.abs(amount - self.found.level[window]) < np.abs(amount) / 2
-        refuted = np.where(self.found.long[window], normal | ~self.held[window], short)
+        refuted = np.where(
+            self.found.long[window], normal | ~(self.held | self.repeated)[window], short
+        )
         refuted &= np.isin(plain.sample[run], positions(self.group.samples))
         return np.isin(np.arange(len(plain.first)), run[refuted])
 
