@@ -39,8 +39,8 @@ def run(options: Options) -> Iterator[Figure]:
     yield _same_as_penncnv(rare, peer)
     if options.quick:
         return
-    for seed, shift in ((2, -0.35), (3, -0.6)):
-        yield from _against_told(options.shared, options.scratch, seed, shift)
+    for seed, shift, least in ((2, -0.35, 0.8), (3, -0.6, 0.95)):
+        yield from _against_told(options.shared, options.scratch, seed, shift, least)
     yield from _other_events(options.shared, options.scratch)
     yield from _subsets(rare, peer)
     yield _batch_dependence(rare)
@@ -53,7 +53,9 @@ def _same_as_penncnv(planted: referee.Planted, peer: Path) -> Figure:
     return Figure("Calls of method 'penncnv' that equal PennCNV's", share, at_least=0.97)
 
 
-def _against_told(shared: Path, scratch: Path, seed: int, shift: float) -> Iterator[Figure]:
+def _against_told(
+    shared: Path, scratch: Path, seed: int, shift: float, least: float
+) -> Iterator[Figure]:
     rare, common = (
         referee.plant(shared, scratch, kind, seed, shift) for kind in ("rare", "common")
     )
@@ -74,7 +76,9 @@ def _against_told(shared: Path, scratch: Path, seed: int, shift: float) -> Itera
         ("recall, small", "recall, all", "dosage r²"), learned, told, strict=True
     ):
         yield Figure(
-            f"Seed {seed}, shift {shift}: {name} (told: {best:.3f})", own, at_least=best - 0.03
+            f"Seed {seed}, shift {shift}: {name} (told: {best:.3f})",
+            own,
+            at_least=max(best - 0.03, least),
         )
 
 

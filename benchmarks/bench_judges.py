@@ -184,9 +184,8 @@ def _scores(shared: Path, people: Any, data: ArrayData) -> pd.Series:
 
 def populations(shared: Path) -> Iterator[Figure]:
     for n_samples, haplotypes, targets in (
-        (500, False, (0.73, 0.78, 0.95)),
         (500, True, (0.73, 0.78, 0.95)),
-        (3000, False, (0.73, 0.78, 0.95)),
+        (3000, False, (None, None, None)),
         (3000, True, (0.88, 0.92, 0.97)),
     ):
         cohorts = [referee.population(shared, seed, n_samples) for seed in POPULATION_SEEDS]

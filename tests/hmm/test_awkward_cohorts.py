@@ -40,18 +40,20 @@ def test_a_deletion_in_duplicated_sequence_is_numbered_right_or_in_doubt(n_sampl
     assert ((p.max(1) > 0.9) & (p.argmax(1) != copies)).mean() < 0.03
 
 
+@pytest.mark.parametrize(("levels", "size"), [((-5, -1, 0), 10), ((-3, -0.45, 0), 30)])
+def test_a_common_deletion_in_lrr_alone(levels, size):
+    copies = np.random.default_rng(0).binomial(2, 0.9, 200)
+    data = shifted(quiet(200), slice(None), slice(500, 500 + size), np.array(levels)[copies, None])
+    called = analyze(data).data.values("p_state")[:, 502].argmax(1)
+    assert (called[copies == 0] == 0).all()
+    assert (called == copies).mean() > 0.97
+
+
 @pytest.mark.parametrize("share", [0.05, 0.3, 0.7])
 def test_one_dim_probe_gives_no_call(share):
     dim = np.random.default_rng(0).binomial(2, share, 150)
     study = analyze(shifted(quiet(150), slice(None), 500, np.array([0, -0.5, -2.5])[dim]))
     assert calls_at(study, slice(498, 503)).empty
-
-
-def test_neighbours_that_fail_apart_are_no_locus():
-    data, dead = quiet(200), np.random.default_rng(0).random((30, 200, 2)) < 0.1
-    for first, own in zip(range(100, 1900, 60), dead, strict=True):
-        data = shifted(data, slice(None), slice(first, first + 2), -2.5 * own)
-    assert len(analyze(data).calls) < dead.all(2).sum()
 
 
 @pytest.mark.parametrize(

@@ -5,12 +5,13 @@ import pytest
 from model_support import close_together, on_and_off, quiet, shifted, small_loci
 from support import rebuilt
 
-from benchmarks.studies import plant
+from benchmarks.studies import plant, with_genotypes
 from cnvlib import analyze, calibrate, evaluate, hmm, simulate
 from cnvlib.calibrate import constants as const
 from cnvlib.calibrate import fitting, structure
 from cnvlib.calibrate.shift import Segments
-from cnvlib.hmm.cohort import candidates, chain, learning, loci, numbering
+from cnvlib.hmm.cohort import candidates, chain, learning, loci, mimics, numbering
+from cnvlib.hmm.cohort import fitting as cohort_fitting
 from cnvlib.hmm.cohort.chain import CohortChain
 from cnvlib.hmm.cohort.clusters import Clustering
 from cnvlib.hmm.cohort.parameters import CnvRates
@@ -157,6 +158,26 @@ def test_a_fragment_that_fails_in_many_is_no_locus():
     assert off > 0.9
 
 
+def test_neighbours_that_fail_apart_are_no_locus(rng):
+    data, dead = quiet(200), rng.random((30, 200, 2)) < 0.1
+    for first, own in zip(range(100, 1900, 60), dead, strict=True):
+        data = shifted(data, EVERY, slice(first, first + 2), -2.5 * own)
+    on, off = on_and_off(n_calls(data), mimics, "_each_alone", lambda _: -np.inf)
+    assert on < dead.all(2).sum() < off
+
+
+def test_homozygotes_of_a_haplotype_with_dim_probes_are_no_carriers(rng):
+    data, spans = quiet(150, noise=0.13), [slice(j, j + 3) for j in range(100, 1900, 120)]
+    genotypes = (2 * data.values("baf")).round()
+    for span in spans:
+        genotypes[:, span] = rng.binomial(2, 0.5, (150, 1))
+        dim = genotypes[:, span.start, None] == 2
+        data = shifted(data, EVERY, span, dim * np.array([-0.3, 0, -0.3]))
+    data = with_genotypes(data, genotypes, rng)
+    on, off = on_and_off(n_calls(data), loci, "by_linkage", lambda *_: 0)
+    assert on < off / 5
+
+
 def test_a_samples_correlated_noise_counts_for_less(rng):
     data = quiet(40, 4000)
     waves = rng.normal(0, 0.12, (10, data.n_markers // 8)).repeat(8, 1)
@@ -253,6 +274,18 @@ def test_a_plate_is_no_locus():
     assert off > 20
 
 
+def test_a_plates_shift_is_not_its_samples():
+    data = shifted(quiet(192, batch_size=48), slice(48), slice(500, 560), -0.25)
+    examine = loci.examine
+
+    def without_shifts(*arguments):
+        found = examine(*arguments)
+        return found._replace(plate_shift=0 * found.plate_shift)
+
+    on, off = on_and_off(n_calls(data), cohort_fitting, "examine", without_shifts)
+    assert on == 0 < off
+
+
 def test_plates_are_fitted_with_a_locus(rng):
     copies = rng.binomial(2, 0.9, 600)
     data = plant(quiet(600, batch_size=30), (EVERY, slice(100, 105), copies)).data.drop("baf")
@@ -271,10 +304,21 @@ def clusters_at(levels, copies, size=10, **options):
     return shifted(data, EVERY, slice(500, 500 + size), np.array(levels)[copies, None])
 
 
+def unscored(name):
+    """Return what takes the score, its first result, from one of the functions of numbering."""
+    function = getattr(numbering, name)
+
+    def replacement(*arguments):
+        score, *rest = function(*arguments)
+        return 0 * score, *rest
+
+    return numbering, name, replacement
+
+
 def test_the_level_numbers_clusters():
     copies = np.repeat([1, 2], [45, 15])
     data = clusters_at([0, -0.3, 0], copies, 14)
-    on, off = on_and_off(true_probability(data, copies, 505), numbering, "_log_level", lambda *_: 0)
+    on, off = on_and_off(true_probability(data, copies, 505), *unscored("_log_level"))
     assert on > 0.7
     assert off < 0.4
 
@@ -288,17 +332,17 @@ def test_baf_numbers_clusters():
     assert off < 0.4
 
 
+def test_a_cnv_may_show_in_lrr_alone(rng):
+    copies = rng.binomial(2, 0.97, 200)
+    data = shifted(quiet(200), EVERY, SPAN, np.array([-5, -1, 0])[copies, None])
+    on, off = on_and_off(true_probability(data, copies, 505), const, "UNMOVED_BAF", 1e-300)
+    assert 1 - on < (1 - off) / 3
+
+
 def test_steps_number_clusters():
     copies = np.repeat([1, 2], [45, 15])
-    data, steps = clusters_at([0, -0.15, 0.45], copies), numbering._log_steps
-
-    def without_steps(*arguments):
-        score, *rest = steps(*arguments)
-        return 0 * score, *rest
-
-    on, off = on_and_off(
-        true_probability(data, copies, 505), numbering, "_log_steps", without_steps
-    )
+    data = clusters_at([0, -0.15, 0.45], copies)
+    on, off = on_and_off(true_probability(data, copies, 505), *unscored("_log_steps"))
     assert on > off + 0.3
 
 
