@@ -280,7 +280,8 @@ cdef class Tester:
         cdef const vec *weight = self.null.weight
         cdef double within, shared
         cdef const vec *fitted = self.null.mean
-        cdef vec mean, left, cube, second = splat(0), third = second, fourth = second, alike = second
+        cdef vec mean, left, cube, second = splat(0), third = second, fourth = second
+        cdef vec alike = second
         cdef const vec *previous = self.previous
         cdef vec one = splat(1), two = splat(2 * (self.family == BERNOULLI)), six = splat(3) * two
         for b in range(self.null.n_strata):

@@ -24,6 +24,7 @@ from cnvlib.io._text.write import (
     write_rows,
     writing,
 )
+from cnvlib.qc.metrics import reads_y
 
 _HEADER = ("Name", "Chr", "Position")
 _INTENSITY_ONLY = np.float32(2)
@@ -122,9 +123,7 @@ def _sites(data: ArrayData) -> list[pa.Array]:
     require_plain(data.values("marker"), "marker")
     require_plain(data.chromosomes, "chromosome")
     # On X, PennCNV would take a man's two copies of the pseudoautosomal regions for a gain.
-    paired = data.values("pseudoautosomal", default=False)
-    paired = paired | data.values("y_homologous", default=False)
-    chrom = np.where(paired, genome.PSEUDOAUTOSOMAL, data.values("chrom"))
+    chrom = np.where(reads_y(data), genome.PSEUDOAUTOSOMAL, data.values("chrom"))
     return [pa.array(column) for column in (data.values("marker"), chrom, data.values("pos"))]
 
 

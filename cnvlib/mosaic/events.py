@@ -119,7 +119,8 @@ def resolve(
 
     A call within an event stays if its LRR stands out from the event's. If only a part's does, it
     is cut down to that part, with its share of `confidence`. Without BAF, or on a few loci, there
-    are no events and all calls stay.
+    are no events and all calls stay. Without `phase`, only samples whose BAF hints at imbalance are
+    searched, so `detect` finds a few more of the slightest events.
 
     Parameters
     ----------

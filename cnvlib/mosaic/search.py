@@ -305,11 +305,11 @@ def _events(
 
 def _believable(event: Measure, usual: Noise, autosomal: bool) -> bool:
     change = clones.KINDS.get(event.kind, 0)
-    most = 2 * abs(clones.lrr_shift(change, event.fraction))
-    supported = _SUPPORT * usual.window_sd[0] <= change * event.lrr <= most
+    max_shift = 2 * abs(clones.lrr_shift(change, event.fraction))
+    supported = _SUPPORT * usual.window_sd[0] <= change * event.lrr <= max_shift
     supported &= usual.wave_sd[0] <= _MAX_WAVES
-    least = (_MIN_IMBALANCES if autosomal else _MIN_IMBALANCES_ON_X)[bool(supported)]
-    return event.confidence >= MIN_CONFIDENCE and event.imbalance >= least * usual.scale[0]
+    minimum = (_MIN_IMBALANCES if autosomal else _MIN_IMBALANCES_ON_X)[bool(supported)]
+    return event.confidence >= MIN_CONFIDENCE and event.imbalance >= minimum * usual.scale[0]
 
 
 def _alike(one: Measure, other: Measure) -> bool:

@@ -15,6 +15,7 @@ from cnvlib.errors import InputError
 from cnvlib.plot import canvas
 from cnvlib.plot.axes import By, Groups
 from cnvlib.plot.canvas import AMBER, GAIN, GREEN, GREY, INK, LOSS, SKY, literal
+from cnvlib.qc.metrics import reads_y
 
 METRICS = {
     "lrr_sd": "LRR SD of the input",
@@ -204,7 +205,7 @@ def x_copies(data: ArrayData, *, ax: Axes | None = None) -> Axes:
     """
     source, chrom = data.source("raw_cn"), genome.SPECIES[data.species].shared
     markers = np.arange(data.n_markers)[data.chromosomes.get(chrom, slice(0))]
-    markers = markers[~data.values("pseudoautosomal", default=False)[markers]]
+    markers = markers[~reads_y(data)[markers]]
     if not len(markers):
         raise InputError(f"The data has no marker on {chrom} outside the pseudoautosomal regions.")
     ax, edges = canvas.panel(ax, (5.6, 3.8)), np.linspace(0, 3.5, 141)

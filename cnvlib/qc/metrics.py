@@ -93,11 +93,15 @@ def scope(data: ArrayData, source: Source, n_threads: int | None) -> Scope:
     )
 
 
+def reads_y(data: ArrayData) -> Mask:
+    """Return the markers of X at which a male shows two copies, which files label XY."""
+    paired = data.values("pseudoautosomal", default=False)
+    return paired | data.values("y_homologous", default=False)
+
+
 def _x_core(data: ArrayData) -> NDArray[np.intp]:
     span = data.chromosomes.get(genome.SPECIES[data.species].shared, slice(0, 0))
-    paired = data.values("pseudoautosomal", default=False)
-    paired = paired | data.values("y_homologous", default=False)
-    core = np.arange(span.start, span.stop)[~paired[span]]
+    core = np.arange(span.start, span.stop)[~reads_y(data)[span]]
     if data.species == "human":
         return core[~genome.maybe_pseudoautosomal(data.values("pos")[core], data.build)]
     end = int(_X_END_SHARE * len(core))

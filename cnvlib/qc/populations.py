@@ -20,11 +20,11 @@ from cnvlib.qc import relatives, snps
 
 _MIN_SAMPLES = 20
 _MAX_FITTED = 8192
-_ROUNDS = 4
+_ROUNDS = 4  # of subspace iteration
 _SPARE_COMPONENTS = 6
-_SEGMENTS = 20
-_MIN_T = 4.5
-_MIN_GAIN = 1.25
+# A component is confirmed if other SNPs vary along it so many times more than by chance, with such
+# a t statistic over segments of the genome.
+_MIN_GAIN, _MIN_T, _SEGMENTS = 1.25, 4.5, 20
 _MAX_COMPONENTS = 10
 _MIN_VARIANCE = 0.05  # of a genotype, so that a rare allele does not dominate
 _MAX_RELATIONSHIPS = 1 << 25  # cells of all families' matrices: one family may hold 5,792

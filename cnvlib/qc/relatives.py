@@ -27,10 +27,10 @@ MAX_PAIRS = 5_000_000
 # Each degree's lower bound lies halfway, on a log scale, to the next degree.
 _DUPLICATE, _FIRST_DEGREE, _SECOND_DEGREE = 2**-1.5, 2**-2.5, 2**-3.5
 _SECOND_DEGREE_CHROMOSOMES = 10
-_PARENT_IBS0 = 0.007
-_SD_AT_ONE_SNP = 0.9
-_SCREEN_SDS = 3.0
-_FALSE_PAIRS = 0.001
+_PARENT_IBS0 = 0.007  # a parent and child are opposite homozygotes only by error
+_SD_AT_ONE_SNP = 0.9  # of an unrelated pair's kinship; it falls with the root of the SNPs
+_SCREEN_SDS = 3.0  # short of the threshold, at which a pair is given up early
+_FALSE_PAIRS = 0.001  # expected in the whole cohort
 _MIN_SHARED_CALLS = 0.7  # a pair with fewer is less certain than the threshold assumes
 _BLOCK = 128  # samples whose first stage stays in cache
 
@@ -80,11 +80,11 @@ def kinship(
             "relatives beforehand, and pass relatives=False to the association test."
         )
     panel = snps.panel_of(data, genotypes, n_threads)
-    calls, least = panel.values, None
+    calls, threshold = panel.values, None
     pairs, estimates = np.empty((0, 2), np.int32), np.empty((2, 0))
     if calls.shape[1] >= snps.ENOUGH_SNPS and len(calls) > 1:
-        least = _least_kinship(calls, len(np.unique(panel["chrom"])))
-        pairs, estimates = _search(calls, least, n_threads)
+        threshold = _min_kinship(calls, len(np.unique(panel["chrom"])))
+        pairs, estimates = _search(calls, threshold, n_threads)
     phi, ibs0 = estimates
     relation = np.select(
         [phi > _DUPLICATE, (phi > _FIRST_DEGREE) & (ibs0 < _PARENT_IBS0), phi > _FIRST_DEGREE],
@@ -101,7 +101,7 @@ def kinship(
             "relation": pd.Series(relation, dtype=str),
         }
     )
-    found.attrs = {"n_snps": calls.shape[1], "least_kinship": least}
+    found.attrs = {"n_snps": calls.shape[1], "least_kinship": threshold}
     return found
 
 
@@ -175,7 +175,7 @@ def _estimate(bits: NDArray[np.uint64], pairs: NDArray[np.int32]) -> Doubles:
     return np.stack([phi, opposite / np.maximum(called, 1), called])
 
 
-def _least_kinship(calls: NDArray[np.int8], n_chromosomes: int) -> float:
+def _min_kinship(calls: NDArray[np.int8], n_chromosomes: int) -> float:
     """Return a kinship that no unrelated pair reaches by chance.
 
     The two halves of the genome differ by chance alone, whatever the linkage and the ancestry.
