@@ -104,6 +104,7 @@ class Clustering:
         self.level = (self.lrr @ copied / np.maximum(self.seen @ copied, 1))[..., 0]
         self.plate_offsets = np.zeros((len(self.lrr), 1), np.float32)
         self.has_copy = copied[..., 0] > 0
+        self.n_dark = (~self.has_copy & (own @ self.seen > 0)[:, 0]).sum(1)
         self._start_from_covariance(copied.swapaxes(1, 2))
 
     def _start_from_covariance(self, copied: Floats) -> None:
@@ -215,6 +216,8 @@ class Clustering:
             self._improve(best, common, self._start(common, usual, paralogues))
         if len(blind := np.flatnonzero(best.blind)):
             start = self._start(blind, self.ploidy, 0)
+            lost = best.shares[blind, : self.ploidy].argmax(1)
+            start.means[:, self.ploidy - 1] = best.means[blind, lost]
             self._improve(best, blind, start._replace(blind=~start.blind))
         return best
 
@@ -244,6 +247,8 @@ class Clustering:
         fit.evidence[:] -= (np.minimum(counts, 1) * (1 + np.log1p(counts) / 2)).sum(1)
         fit.evidence[:] += log_t(np.log(fit.scale).clip(0) / const.SCALE_SD, 1, const.WAVE_DOF)
         fit.evidence[:] += np.log(const.PARALOGUES)[fit.paralogues]
+        # A probe that sees other copies does not go dark.
+        fit.evidence[:] += (fit.paralogues > 0) * self.n_dark[windows] * np.log(const.DEAD_SHARE)
         fit.evidence[fit.blind & (fit.paralogues == 0)] += np.log(const.UNMOVED_BAF)
         return fit
 

@@ -28,6 +28,7 @@ from cnvlib.qc.verdict import measured
 MAX_LOCUS_SAMPLES = 1 << 14
 TOLERANCE = 0.04
 UNSETTLED = 0.25
+MIN_CNV_CELLS = 100  # against which a change is judged: in fewer, a few weak cells come and go
 
 
 @each_chip
@@ -155,7 +156,7 @@ class _Fit:
             emissions, rates, cells = learning.learn(self.chain, tiles)
             model = replace(model, emissions=emissions, rates=rates)
             change, self.cnv_cells = (
-                abs(cells - self.cnv_cells) / max(cells, self.cnv_cells, 25),
+                abs(cells - self.cnv_cells) / max(cells, self.cnv_cells, MIN_CNV_CELLS),
                 cells,
             )
         converged = change < TOLERANCE and bool(model.changes)

@@ -159,6 +159,7 @@ def _read_alike(
         score[:, -1] = np.logaddexp(score[:, -1], sliced) - np.log(2)
     score += _log_baf(clusters, readings, heterozygosities)
     score += _log_priors(counts, by_copies, proportions, readings, has_normal)
+    score[np.outer((clusters.means < const.EMPTY_CLUSTER).any(1), paralogues > 0)] = -np.inf
     score[np.outer(clusters.homologous, copies[:, 0] > ploidy)] = -np.inf
     score, artefact = score[:, :-1], score[:, -1]
 
@@ -166,6 +167,10 @@ def _read_alike(
     usual_copies = copies[:-1, counts.argmax(1)].T
     off = (usual_copies - usual_copies[rows, best, None]).clip(OFFSETS[0], OFFSETS[-1])
     numbering = np.einsum("wr,wro->wo", np.exp(score - as_cnv[:, None]), off[..., None] == OFFSETS)
+    if counts.shape[1] == N_STATES:
+        # Duplicated sequence may have more copies than there are states, and no reading says so.
+        beyond = paralogues[best] > 0
+        numbering[beyond] = (numbering[beyond] + np.equal(OFFSETS, 1)) / 2
     unusual = as_cnv - log_sum(np.where(usual_copies == ploidy, score, -1e6))
     chosen = by_copies[rows, best]
     saturated = xlogy(chosen, chosen / chosen.sum(1, keepdims=True).clip(1e-9)).sum(1)

@@ -198,4 +198,7 @@ def _distinct(found: Findings) -> Mask:
     one, other = overlapping(loci.first, loci.stop, loci.first, loci.stop, 0.5, mutual=False)
     one, other = (side[rank[one] < rank[other]] for side in (one, other))
     shared = (carriers[one] * carriers[other]).sum(1) if len(one) else 0
-    return ~np.isin(np.arange(len(loci)), one[2 * shared >= carriers.sum(1)[one]])
+    # Weak carriers of a long CNV are seen in pieces, and leave vague clusters in the rest of it.
+    shadow = found.long[other] & (found.bright[one] == found.bright[other])
+    shadow &= found.vagueness[one] > const.VAGUE
+    return ~np.isin(np.arange(len(loci)), one[shadow | (2 * shared >= carriers.sum(1)[one])])
