@@ -119,6 +119,7 @@ BYSTANDER_SD = 0.1  # SD of the response of a marker outside a locus. Measured
 ABERRANT_BAF = (0.01, 0.3)  # share of markers whose BAF mimics a CNV; and in artefacts. Measured
 ABERRANT_WINDOWS = 0.05  # share of loci in which as many markers do so as in artefacts. Tuned
 PLAIN_PATTERN = 0.25  # chance that BAF which mimics a CNV mimics the very one. Tuned
+DIM_HAPLOTYPES = 0.01  # haplotypes with dim probes against loci, at 4 markers. Tuned
 ALLELE_SAMPLES = 9  # samples that a cohort's PFB is worth in a locus's carriers. Derived: Fst 0.1
 LINKED_ALLELES = 0.05  # the same, in homozygotes of one haplotype. Derived: they agree
 CONFINED = 0.1  # share of loci that lie within one probe's or fragment's length. Measured

@@ -174,7 +174,7 @@ def test_homozygotes_of_a_haplotype_with_dim_probes_are_no_carriers(rng):
         dim = genotypes[:, span.start, None] == 2
         data = shifted(data, EVERY, span, dim * np.array([-0.3, 0, -0.3]))
     data = with_genotypes(data, genotypes, rng)
-    on, off = on_and_off(n_calls(data), loci, "by_linkage", lambda *_: 0)
+    on, off = on_and_off(n_calls(data), loci, "by_linkage", lambda *_: -np.inf)
     assert on < off / 5
 
 

@@ -40,9 +40,9 @@ class Findings(NamedTuple):
         Each window as if it were surely a CNV.
     evidence, full_evidence
         The log Bayes factor of the clusters against noise, without their clearest sample and with.
-    one_fragment, artefact
-        The log Bayes factors against a CNV of one probe or fragment that fails, and of a shift
-        that a group of samples shares.
+    one_fragment, linkage, artefact
+        The log Bayes factors against a CNV of one probe or fragment that fails, of a haplotype
+        with dim probes, and of a shift that a group of samples shares.
     bright
         Whether the smaller clusters lie above the largest.
     vagueness, by_plate
@@ -63,6 +63,7 @@ class Findings(NamedTuple):
     evidence: Doubles
     full_evidence: Doubles
     one_fragment: Doubles
+    linkage: Doubles
     artefact: Doubles
     bright: Mask
     vagueness: Doubles
@@ -256,8 +257,8 @@ def _examine_batch(cohort: _Cohort, batch: tuple[Windows, int]) -> Findings:
             one_fragment(fit, chain.pos[marker], chain.fragment_length, alike),
         )
         - reading.support.clip(0),
-        reading.artefact
-        + np.where(batch[0].long | alike | (ploidy == 1), 0, by_linkage(fit, memberships)),
+        np.where(batch[0].long | alike, -np.inf, by_linkage(fit, memberships)),
+        reading.artefact,
         (clusters.counts * np.sign(states - clusters.counts.argmax(1)[:, None])).sum(1) > 0,
         *mixing(fit),
         np.abs(fit.plate_offsets).max(1),

@@ -69,7 +69,7 @@ def by_linkage(fit: Clustering, memberships: Floats) -> Doubles:
     gaps = (np.log1p(unresponsive) - np.log(2 - 2 * const.UNRESPONSIVE)).clip(0) * fit.inside
 
     baf = np.round(2 * fit.baf.baf[fit.baf.column].clip(0, 1)) / 2
-    groups = memberships[:, 1:3].swapaxes(1, 2)
+    groups = floats(memberships[:, 1:3] > const.PLAIN).swapaxes(1, 2)
     b, a = (floats(without_nan(share)) @ groups for share in (baf, 1 - baf))
     pfb = (b[..., 1] + 0.5) / (a[..., 1] + b[..., 1] + 1)
 
@@ -78,7 +78,9 @@ def by_linkage(fit: Clustering, memberships: Floats) -> Doubles:
         return betaln(for_b + b[..., 0], for_a + a[..., 0]) - betaln(for_b, for_a)
 
     alleles = log_chance(const.LINKED_ALLELES) - log_chance(const.ALLELE_SAMPLES)
-    alleles = log_sum(np.where(fit.inside, alleles, -np.inf)) - np.log(fit.inside.sum(1))
+    # Linked markers tell the same of it, but any one can refute it.
+    agreed = log_sum(np.where(fit.inside, alleles.clip(0), -np.inf)) - np.log(fit.inside.sum(1))
+    alleles = agreed + (alleles.clip(max=0) * fit.inside).sum(1)
 
     counts = memberships.sum(2)
     expected = counts[:, 1] ** 2 / (4 * counts.sum(1).clip(1))
@@ -86,5 +88,5 @@ def by_linkage(fit: Clustering, memberships: Floats) -> Doubles:
     none_empty = -np.log(random * np.exp(-expected) + 1 - random) + counts[:, 0] * np.log(
         const.DEAD_SHARE
     )
-    odds = np.logaddexp(0, gaps.sum(1) + alleles + none_empty) - np.log(2)
-    return np.where(counts[:, 1] > counts[:, 3:].sum(1), odds, 0)
+    odds = gaps.sum(1) + alleles + none_empty
+    return np.where((counts[:, 1] > counts[:, 3:].sum(1)) & (fit.ploidy == 2), odds, -np.inf)

@@ -170,7 +170,7 @@ def _read_alike(
     if counts.shape[1] == N_STATES:
         # Duplicated sequence may have more copies than there are states, and no reading says so.
         beyond = paralogues[best] > 0
-        numbering[beyond] = (numbering[beyond] + np.equal(OFFSETS, 1)) / 2
+        numbering[beyond] = np.greater_equal(OFFSETS, 0) / np.greater_equal(OFFSETS, 0).sum()
     unusual = as_cnv - log_sum(np.where(usual_copies == ploidy, score, -1e6))
     chosen = by_copies[rows, best]
     saturated = xlogy(chosen, chosen / chosen.sum(1, keepdims=True).clip(1e-9)).sum(1)

@@ -61,7 +61,8 @@ class Priors(NamedTuple):
         fragment = found.one_fragment + np.log(
             np.where(found.bright, max(self.bright, self.dim / 3), self.dim) / self.loci
         )
-        odds = np.stack([0 * shared, fragment, found.artefact + np.log(shared)])
+        linked = found.linkage + np.log(const.DIM_HAPLOTYPES * np.take(const.NOISE_BY_SIZE, size))
+        odds = np.stack([0 * shared, fragment, np.logaddexp(found.artefact + np.log(shared), linked)])
         return softmax(
             odds.clip(-_SURE, _SURE) + np.outer([0, 1, 0], np.isposinf(fragment)) * _SURE, 0
         )
