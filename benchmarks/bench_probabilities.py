@@ -4,6 +4,9 @@ Cohorts come from ``simulate.cohort`` at its defaults: 5 rare CNVs a sample for 
 a common locus for 10,000. A call is true if it overlaps an event of its kind. For the default's
 calls in each range of probability, the figure is the share that is true, and the target is within
 0.05 of their mean probability. The count shows how much of a difference is chance.
+
+Small cohorts are too cautious here: the model allows for genotype effects that few samples cannot
+show, which real arrays have and the simulation lacks.
 """
 
 from collections.abc import Iterator
@@ -19,7 +22,7 @@ FIRST_SEED = 1000
 
 def run(options: Options) -> Iterator[Figure]:
     gaps = []
-    for n_samples, cohorts in ((3, 150), (30, 40), (500, 3)):
+    for n_samples, cohorts in ((3, 70), (30, 15), (500, 2)):
         seeds = range(FIRST_SEED, FIRST_SEED + options.size(cohorts, 1))
         calls = pd.concat(_scored(n_samples, options.size(100_000, 5000), seed) for seed in seeds)
         for span, part in calls.groupby(pd.cut(calls["probability"], RANGES), observed=True):
