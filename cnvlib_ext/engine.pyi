@@ -27,7 +27,9 @@ def forward(
     predicted: Floats,
     log_likelihood: NDArray[np.float64],
 ) -> None: ...
-def forward_backward(log_emissions: Floats, transitions: Floats, scratch: Floats, out: Floats) -> None: ...
+def forward_backward(
+    log_emissions: Floats, transitions: Floats, scratch: Floats, out: Floats
+) -> None: ...
 def changed_cells(
     posterior: Floats,
     normal: int,

@@ -245,9 +245,9 @@ def first_format_variables(
     old, data = saved["members"], data.uncalibrated()
     shape = len(old["scale"]), len(calibration.markers)
     cells = csr_array((old["shift_values"], old["shift_markers"], old["shift_starts"]), shape)
-    terms = (old[name] for name in ("loadings", "scale", "leverage", "ploidy"))
+    terms = {name: old[name] for name in ("loadings", "scale", "leverage", "ploidy")}
     unsigned = np.empty((shape[0], 0), np.float32), np.empty(0, np.intp)
-    members = FittedSamples(*unsigned, *terms, Shift.given(cells, shape))
+    members = FittedSamples(*unsigned, **terms, shift=Shift.given(cells, shape))
     calibration = replace(calibration, members=members).on(data)
     known = {number: k for k, number in enumerate(old["fingerprint"].tolist())}
     tiles = blocks.by_samples(slice(0, data.n_samples), compact(calibration.anchors))

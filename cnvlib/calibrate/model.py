@@ -122,7 +122,7 @@ class FittedSamples(Savable):
         return np.where(np.isfinite(distance), nearest, -1)
 
     def at(self, found: NDArray[np.intp]) -> Self:
-        """Return these samples at other markers, given where each is among the fitted; -1 is new."""
+        """Return these samples at other markers, given each one's old place; -1 is new."""
         markers = np.flatnonzero(np.isin(found, self.signature_markers))
         return replace(
             self,

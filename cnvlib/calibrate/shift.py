@@ -27,7 +27,7 @@ class Segments(NamedTuple):
 
     @classmethod
     def joined(cls, *parts: "Segments") -> "Segments":
-        none = cls(*np.empty((3, 0), np.intp), np.empty(0, np.float32))
+        none = cls._make([*np.empty((3, 0), np.intp), np.empty(0, np.float32)])
         return cls._make(map(np.concatenate, zip(none, *parts, strict=True)))
 
 

@@ -79,5 +79,5 @@ class _ChipChains(Chain):
                 dense[np.ix_(*held)] = dense_emissions(chain, own)
         return lambda rows, _: engine.pack(dense, rows)
 
-    def transitions(self, markers: slice, ploidy: int) -> Floats:
+    def transitions(self, markers: Index, ploidy: int) -> Floats:
         raise InputError("Chips differ in their transitions: run the HMM on each chip alone.")

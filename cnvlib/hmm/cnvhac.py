@@ -171,7 +171,7 @@ class CNVhacChain(Chain):
 
         return emit
 
-    def transitions(self, markers: slice, ploidy: int) -> Floats:
+    def transitions(self, markers: Index, ploidy: int) -> Floats:
         # With one copy, a state is as likely as the same change from two.
         alike = (np.array(self.copies) + NORMAL - ploidy).clip(0, N_STATES - 1)
         rates = np.full((N_STATES, N_STATES), SWITCH_RATE)

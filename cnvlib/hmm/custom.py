@@ -143,7 +143,7 @@ class _ArrayChain(Chain):
 
         return emit
 
-    def transitions(self, markers: slice, ploidy: int) -> Floats:
+    def transitions(self, markers: Index, ploidy: int) -> Floats:
         pos, n_states = self.pos[markers], len(self.copies)
         found, shape = floats(self.model.transitions(pos, ploidy)), (len(pos), n_states, n_states)
         self._require(found.shape == shape, "transitions", f"shape {shape}, not {found.shape}")

@@ -185,14 +185,14 @@ def each_emission(
 def each_batch(
     chain: Chain, tile: Tile, emit: Emitter
 ) -> Iterator[tuple[NDArray[np.intp], int, Floats, Floats]]:
-    """Yield rows of a tile of one whole ploidy range, with their ploidy, emissions and transitions."""
+    """Yield rows of a tile in one ploidy range, with their ploidy, emissions and transitions."""
     transitions = cache(partial(chain.transitions, tile.markers))
     for rows, ploidy in chain.batches(tile):
         yield rows, ploidy, emit(rows, ploidy), transitions(ploidy)
 
 
 def range_tiles(data: ArrayData) -> list[Tile]:
-    """Return the tiles that an HMM runs on: blocks of samples by each ploidy range that is called."""
+    """Return the tiles that an HMM runs on: blocks of samples by each called ploidy range."""
     spans = [span for span, ploidy in data.ploidy_ranges if ploidy.any()]
     return blocks.by_chromosomes(slice(0, data.n_samples), spans)
 
@@ -257,7 +257,7 @@ def posterior_runs(
 def _viterbi_runs(
     chain: Chain, tile: Tile, emit: Emitter, least: float | None
 ) -> Iterator[tuple[int, engine.ChangedCells | None, Runs]]:
-    """Yield as `posterior_runs` does, but the runs of the likeliest path; cells only with `least`."""
+    """Yield as `posterior_runs` does, but the likeliest path's runs; cells only with `least`."""
     logs: dict[int, Floats] = {}
     for rows, ploidy, emitted, transitions in each_batch(chain, tile, emit):
         if ploidy not in logs:

@@ -39,10 +39,10 @@ class Chain(ABC):
         """Read a tile in one ploidy range, and return the function that gives its emissions."""
 
     @abstractmethod
-    def transitions(self, markers: slice, ploidy: int) -> Floats:
+    def transitions(self, markers: Index, ploidy: int) -> Floats:
         """Return [marker, from, to] along one ploidy range."""
 
-    def linked(self, markers: slice) -> Mask:
+    def linked(self, markers: Index) -> Mask:
         """Return which markers of a ploidy range may share a CNV with the one before."""
         return np.ones(length(markers), bool)
 

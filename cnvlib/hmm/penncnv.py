@@ -174,7 +174,7 @@ class PennCNVChain(Chain):
 
         return emit
 
-    def transitions(self, markers: slice, ploidy: int) -> Floats:
+    def transitions(self, markers: Index, ploidy: int) -> Floats:
         return transitions.by_distance(
             self.pos[markers], self.model.A, DECAY_LENGTHS, self.model.pi
         )

@@ -60,7 +60,7 @@ class Results:
         """Return the share of a reference's cohort that has each call; None without a reference."""
         if self.loci is None or not by_reference(self.data):
             return None
-        loci = self.loci[self.loci["probability"] > 0.5]
+        loci = self.loci
         shares = loci.filter(regex=r"^cn\d+$")
         change = np.sign(np.arange(shares.shape[1]) - loci["ploidy"].to_numpy()[:, None])
         known = pd.concat(

@@ -12,7 +12,6 @@ from cnvlib._core.tiles import Floats, Index, Mask, Tile, compact, floats, lengt
 from cnvlib.calibrate import constants as const
 from cnvlib.calibrate import layout
 from cnvlib.calibrate.shift import Segments, Shift
-from cnvlib.hmm import engine
 from cnvlib.hmm.cohort.chain import CohortChain
 from cnvlib.hmm.decoding import posterior_runs
 from cnvlib_ext import windows as kernel
@@ -134,7 +133,7 @@ def scan(chain: CohortChain, group: Group, long_cnvs: Shift) -> tuple[Windows, F
     joined, failures = np.zeros(len(chain.pos) + 1, bool), np.zeros((2, len(chain.pos)), np.float32)
     results = blocks.run(_scan_tile, chain, tiles, group, long_cnvs, label="Recurrence")
     for (tile, _), (links, failures[:, tile.markers]) in zip(tiles, results, strict=True):
-        joined[tile.markers.start :][: len(links)] |= links
+        joined[positions(tile.markers)[0] :][: len(links)] |= links
     joined[:-1] &= chain.all_linked()
     first, last = np.flatnonzero(np.diff(joined)).reshape(-1, 2).T
     return Windows(first, last + 1, np.zeros(len(first), bool)), failures
@@ -157,8 +156,8 @@ def _scan_tile(
     # Nor does a sample's ratio count for more than a CNV of its own allows.
     entry, leaving = chain.rates.by_state(group.ploidy)
     cap = min(max(n, 100) * np.exp(const.MIN_SCAN_SCORE), 2 / (entry / leaving).sum())
-    for first in range(0, n, size):
-        emitted = emit(np.arange(first, min(first + size, n)), group.ploidy)
+    for row in range(0, n, size):
+        emitted = emit(np.arange(row, min(row + size, n)), group.ploidy)
         kernel.carrier_scores(emitted, group.ploidy, shares, cap, np.log(const.DEAD_SHARE), scores)
 
     alone = scores[: length(own), :, 0]

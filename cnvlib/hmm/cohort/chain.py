@@ -1,7 +1,8 @@
 """The cohort model bound to calibrated data: its emissions and transitions."""
 
+from collections.abc import Callable
+from dataclasses import dataclass
 from math import exp, lgamma, pi, sqrt
-from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -59,7 +60,7 @@ def fragment_length_of(names: NDArray[np.object_]) -> int:
 
 
 def fragment_starts(pos: Integers, fragment_length: int) -> Mask:
-    """Return which markers start a fragment: close ones are cut at their widest gaps until it fits."""
+    """Return which markers start a fragment: runs are cut at their widest gaps until they fit."""
     gaps = np.abs(np.diff(pos, prepend=pos[0] - fragment_length - 1))
     starts = gaps > fragment_length
     while True:
@@ -138,7 +139,9 @@ class CohortChain(Chain):
             groups, markers, lanes = signal[0].shape
             out = engine.reused("emissions", (groups, markers, N_STATES, lanes))
             own = engine.pack(samples[rows])
-            kernel.emissions(*signal, tables[ploidy], own, ploidy, *shape, self.gain_bands, out)
+            kernel.emissions(
+                signal[0], signal[1], tables[ploidy], own, ploidy, *shape, self.gain_bands, out
+            )
             kernel.share_failures(out, fragments, tables[ploidy], weights, ploidy)
             for states, odds in zip((slice(0, 2), slice(3, None)), haplotype_odds, strict=False):
                 out[:, column, states] += without_nan(engine.pack(odds, rows))[:, :, None]
@@ -147,7 +150,7 @@ class CohortChain(Chain):
         return emit
 
     def _haplotype_odds(self, tile: Tile) -> tuple[Integers, list[Floats]]:
-        """Return the columns in loci, and there what haplotypes add to a loss and a gain, if any."""
+        """Return the columns in loci, and what any haplotypes add there to a loss and a gain."""
         column = np.unique(self._in_loci(tile.markers, 2)[0])
         if not len(column) or HAPLOTYPE_ODDS[0] not in self.source:
             return column, []
@@ -261,7 +264,7 @@ class CohortChain(Chain):
         mimics -= (size / const.LONG_CNV) ** 2
         return -np.logaddexp(-runs.log_odds, mimics - const.MIMIC_POWER * runs.log_odds)
 
-    def refiner(self, markers: Index, ploidy: int) -> "_LocusDoubt | None":
+    def refiner(self, markers: Index, ploidy: int) -> Callable[[Floats], None] | None:
         column, locus, _ = self._in_loci(markers, ploidy)
         column, last = np.unique(column[::-1], return_index=True)
         locus, loci = locus[::-1][last], self.loci
@@ -287,7 +290,8 @@ class CohortChain(Chain):
         )
 
 
-class _LocusDoubt(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class _LocusDoubt:
     """Mixes into a posterior that a locus is noise or an artefact, or that its numbering is off.
 
     For each `column` in such a locus it holds the columns on both `sides`, and which states may

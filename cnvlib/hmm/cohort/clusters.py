@@ -80,7 +80,8 @@ class Clustering:
     """The signal of some windows, and their fit so far.
 
     `lrr` is [window, marker, sample], clipped, and 0 where it is not `seen`. `inside` marks each
-    window's own markers among the `valid` ones, of which the `settled` stay in; `variance` is theirs, over the samples'.
+    window's own markers among the `valid` ones, of which the `settled` stay in; `variance` is
+    theirs, over the samples'.
     """
 
     lrr: Floats
@@ -224,8 +225,8 @@ class Clustering:
     def _improve(self, best: Mixture, windows: Integers, start: Mixture) -> None:
         other = self._fit(windows, start)
         better = other.evidence > best.evidence[windows]
-        for column, new in zip(best, other, strict=True):
-            column[windows[better]] = new[better]
+        for name in Mixture._fields:
+            getattr(best, name)[windows[better]] = getattr(other, name)[better]
 
     def _fit(self, windows: Integers, start: Mixture) -> Mixture:
         kinds = range(len(const.PARALOGUES))

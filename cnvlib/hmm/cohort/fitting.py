@@ -1,4 +1,4 @@
-"""The cohort model's fit: what each sample shows, the calibration, the loci, and the chip's rates."""
+"""The cohort model's fit: each sample alone, the calibration, the loci, and the chip's rates."""
 
 import warnings
 from dataclasses import replace
@@ -66,7 +66,7 @@ def fit(
     >>> model = hmm.fit(data)
     >>> model.loci_table(data)[["chrom", "n_markers", "kind"]]
       chrom  n_markers  kind
-    0     1          4  loss
+    0     1          9  loss
     """
     if max_rounds < 2:
         raise InputError(f"max_rounds must be at least 2, not {max_rounds}.")
@@ -131,7 +131,7 @@ class _Fit:
 
     @property
     def groups(self) -> list[Group]:
-        """The samples and markers to search. Y is left out: its markers' levels differ too widely."""
+        """The samples and markers to search. Y is left out: its levels differ too widely."""
         ploidies, kinds = layout.ploidies(self.data)[self.samples], layout.kinds(self.data)
         found = []
         # A whole X that is off its level would be a carrier in every window.

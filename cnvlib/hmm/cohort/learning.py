@@ -1,7 +1,7 @@
 """Learning what holds over the whole chip: the states' levels, the noise's tails, and the rates."""
 
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -83,7 +83,7 @@ def learn(chain: CohortChain, tiles: list[Tile]) -> tuple[CohortEmissions, CnvRa
         levels=levels,
         spreads=spreads,
         gain_baf_shift=_gain_baf_shift(cells, weights[:, 3]),
-        **_tails(sum(histograms)),
+        **_tails(np.sum(histograms, 0)),
     )
     loci = chain.loci.where((chain.loci.ploidy == _DIPLOID) & (chain.loci.probability > 0.5))
     rare = depth(loci.first, loci.stop, len(chain.pos)) == 0
@@ -108,9 +108,8 @@ def _observe(chain: CohortChain, tile: Tile) -> tuple[Cells, NDArray[np.int64]]:
     rows = slice(None, None, max(lrr.size // RESIDUALS_A_TILE, 1))
     z = lrr[rows] / marker_noise / noise[rows, None]
     # A cell that lies against its neighbours is in no CNV, so that these show the noise alone.
-    alone = (z[:, 1:-1] * (z[:, :-2] + z[:, 2:]) < 0) & ~chain.emissions.failures[
-        :, tile.markers
-    ].any(0)[1:-1]
+    sound = chain.emissions.failures[:, tile.markers].sum(0) == 0
+    alone = (z[:, 1:-1] * (z[:, :-2] + z[:, 2:]) < 0) & sound[1:-1]
     edges = RESIDUAL_EDGES
     return cells, np.histogram(z[:, 1:-1][alone], len(edges) - 1, (edges[0], edges[-1]))[0]
 
@@ -153,7 +152,7 @@ def _gain_baf_shift(cells: Cells, weights: Doubles) -> float:
     return float(np.clip(total / (weights[inner].sum() + prior), *const.GAIN_BAF_SHIFTS))
 
 
-def _tails(histogram: NDArray[np.int64]) -> dict[str, float]:
+def _tails(histogram: NDArray[np.int64]) -> dict[str, Any]:
     """Return the likeliest Student's t, and as the share of dim probes the lower tail's excess."""
     if histogram.sum() < MIN_RESIDUALS:
         return {}
@@ -170,7 +169,7 @@ def _tails(histogram: NDArray[np.int64]) -> dict[str, float]:
 
 
 def _rates(cells: Cells, rare: Mask, n_cells: int) -> CnvRates:
-    """Return the rates of `rare` cells. A rise in probability from one marker to the next is a start."""
+    """Return the rates of `rare` cells. A rise in probability between markers is a start."""
     by_state = np.delete(cells.p, _DIPLOID, axis=1).astype(np.float64) * rare[:, None]
     by_direction = by_state[:, ::2] + by_state[:, 1::2]
     follows = cells.follows[:, None]

@@ -8,7 +8,7 @@ from scipy.special import xlogy
 
 from cnvlib import blocks
 from cnvlib._core import robust
-from cnvlib._core.ranges import Integers, expand
+from cnvlib._core.ranges import Integers
 from cnvlib._core.tiles import Doubles, Floats, Mask, Tile, compact, floats, length, positions
 from cnvlib.calibrate import constants as const
 from cnvlib.calibrate import layout
@@ -18,7 +18,8 @@ from cnvlib.calibrate.shift import Segments, Shift
 from cnvlib.hmm.cohort import numbering
 from cnvlib.hmm.cohort.candidates import Group, Windows
 from cnvlib.hmm.cohort.chain import CohortChain
-from cnvlib.hmm.cohort.clusters import BafColumns, Clustering, locus_steps
+from cnvlib.hmm.cohort.clusters import BafColumns, Clustering
+from cnvlib.hmm.cohort.estimates import along_loci, expected_shifts, further_prior, state_tables
 from cnvlib.hmm.cohort.mimics import by_linkage, mixing, one_fragment
 from cnvlib.hmm.cohort.parameters import N_STATES, Loci
 from cnvlib_ext import mixtures as kernel
@@ -26,7 +27,6 @@ from cnvlib_ext import mixtures as kernel
 FLANK = 4  # markers by which a window may grow on each side
 WIDTHS = (12, 24, 72)  # markers of a window that are read, with its flanks
 BATCH_CELLS = 1 << 20
-MIN_SHIFT = 0.02  # of LRR; less is not worth keeping for the calibration
 _SURE = 100  # log odds; where all samples are alike, the numbering holds all of the doubt
 PARTIAL = (0.2, 0.8)  # a long CNV that covers such a share of a window is another one
 
@@ -80,7 +80,8 @@ class Findings(NamedTuple):
             p.shifts._replace(first=p.shifts.first + k) for p, k in zip(parts, starts, strict=True)
         ]
         columns = (np.concatenate(column) for column in zip(*(p[1:-1] for p in parts), strict=True))
-        return cls(Loci.joined(*(part.loci for part in parts)), *columns, Segments.joined(*shifts))
+        loci = Loci.joined(*(part.loci for part in parts))
+        return cls._make([loci, *columns, Segments.joined(*shifts)])
 
 
 @dataclass(frozen=True, eq=False)
@@ -129,7 +130,7 @@ def examine(
 
 
 def _level_variances(levels: Floats, n_samples: int) -> tuple[float, float]:
-    """Return the variance of markers' levels that is each one's own, and that which neighbours share.
+    """Return the variance of markers' levels: each one's own, and what neighbours share.
 
     Few samples or markers cannot show it, and a cohort that was centred on itself has none left.
     """
@@ -140,13 +141,12 @@ def _level_variances(levels: Floats, n_samples: int) -> tuple[float, float]:
     means = levels[: len(levels) // run * run].reshape(-1, run).mean(1)
     shared = (robust.MEDIAN_TO_SD * robust.median(np.abs(means))) ** 2 - own / run
     unseen = 2 / (n_samples + 2)
-    return own + unseen * const.MARKER_SD**2, max(shared, 0) + unseen * const.DEVIATIONS[
-        1
-    ] ** 2 + 1e-4
+    shared = max(shared, 0) + unseen * const.DEVIATIONS[1] ** 2 + const.MIN_NOISE**2
+    return own + unseen * const.MARKER_SD**2, shared
 
 
 def _frames(windows: Windows, width: int, island: Integers) -> tuple[Integers, Mask, Mask]:
-    """Return the markers to read as [window, width], which of them are of use, and the window's own.
+    """Return the markers to read as [window, width], which are of use, and the window's own.
 
     Of a long window they are those near its ends, and an even pick of the rest.
     """
@@ -217,55 +217,61 @@ def _examine_batch(cohort: _Cohort, batch: tuple[Windows, int]) -> Findings:
     states = np.arange(N_STATES)
     memberships = floats(states[:, None] == reading.copies[:, None]) @ mixture.memberships
     counts = memberships.sum(2)
-    # A few strays among carriers do not show where a locus ends, nor how its markers respond.
-    strays = np.where(counts.argmax(1) == ploidy, 0, const.COMMON_SHARE * counts.sum(1))
-    alike = (counts.sum(1) - counts.max(1) < np.maximum(strays, 0.5)) & (
-        counts[:, ploidy] < 1.5
-    ) | (counts.sum(1) - counts.max(1) < 0.5)
+    long, alike = batch[0].long, _are_alike(counts, ploidy)
     fit.forget(alike)
     first = np.where(fit.inside, marker, len(chain.pos)).min(1)
     stop = np.where(fit.inside, marker, 0).max(1) + 1
-    steps, tables = _state_tables(cohort, fit, memberships, reading)
+    steps, tables = state_tables(fit, memberships, reading, chain.emissions, cohort.marker_variance)
 
+    means, variances = (along_loci(*table, marker, fit.inside, first, stop) for table in tables)
     # Those with a part of a long window were not fitted, and do not carry it.
     everyone = counts.copy()
-    everyone[:, ploidy] += np.isnan(fit.score).sum(1) * batch[0].long
+    everyone[:, ploidy] += np.isnan(fit.score).sum(1) * long
     loci = Loci(
-        first, stop, np.full(len(first), ploidy), everyone, _prior(everyone, ploidy),
+        first, stop, np.full(len(first), ploidy), everyone, further_prior(everyone, ploidy),
         np.ones(len(first), np.float32), floats(reading.numbering),
-        reading.paralogues > 0, *(_along_loci(*table, marker, fit.inside, first, stop) for table in tables),
+        reading.paralogues > 0, means, variances,
     )  # fmt: skip
     evidence = mixture.evidence - fit.null.evidence + reading.support
     evidence[alike & (counts.argmax(1) != ploidy)] = _SURE
-    carriers = (counts.sum(1) - counts[:, ploidy]).clip(1)
-    clearest = -np.log(np.where(np.isnan(fit.score), 1, memberships[:, ploidy]).min(1).clip(1e-37))
-    without = evidence - np.minimum(clearest, evidence.clip(0) * np.minimum(1.5 / carriers, 1))
-    # Nor is it a locus if as many would have some CNV here by chance.
-    chance = counts.sum(1) * sum(chain.rates.entry) * const.CHANCE_MARKERS + 1e-9
-    without = np.minimum(
-        without, xlogy(carriers, carriers / chance).clip(0) - (carriers - chance).clip(0)
-    )
+    fragment = one_fragment(fit, chain.pos[marker], chain.fragment_length, alike)
     standard = np.nan_to_num(fit.score / np.sqrt(fit.score_variance))
     return Findings(
         loci,
-        batch[0].long,
-        without,
+        long,
+        _recurrence(evidence, fit, memberships, sum(chain.rates.entry)),
         evidence,
-        np.where(
-            batch[0].long,
-            -np.inf,
-            one_fragment(fit, chain.pos[marker], chain.fragment_length, alike),
-        )
-        - reading.support.clip(0),
-        np.where(batch[0].long | alike, -np.inf, by_linkage(fit, memberships)),
+        np.where(long, -np.inf, fragment) - reading.support.clip(0),
+        np.where(long | alike, -np.inf, by_linkage(fit, memberships)),
         reading.artefact,
         (clusters.counts * np.sign(states - clusters.counts.argmax(1)[:, None])).sum(1) > 0,
         *mixing(fit),
         np.abs(fit.plate_offsets).max(1),
         reading.level,
         np.c_[mixture.scale, fit.null.scale, standard.var(1)] * fit.independent[:, None],
-        _shifts(cohort.group, memberships, steps, reading.paralogues == 0),
+        expected_shifts(cohort.group.samples, memberships, steps, reading.paralogues == 0),
     )
+
+
+def _are_alike(counts: Floats, ploidy: int) -> Mask:
+    """Return where all samples have one copy number, or all are carriers but a few strays.
+
+    Strays do not show where a locus ends, nor how its markers respond.
+    """
+    others = counts.sum(1) - counts.max(1)
+    carried = (counts.argmax(1) != ploidy) & (counts[:, ploidy] < 1.5)
+    return others < np.maximum(carried * const.COMMON_SHARE * counts.sum(1), 0.5)
+
+
+def _recurrence(evidence: Doubles, fit: Clustering, memberships: Floats, rate: float) -> Doubles:
+    """Return the evidence without the clearest carrier, and beyond rare CNVs at this `rate`."""
+    counts, normal = memberships.sum(2), memberships[:, fit.ploidy]
+    carriers = (counts.sum(1) - counts[:, fit.ploidy]).clip(1)
+    clearest = -np.log(np.where(np.isnan(fit.score), 1, normal).min(1).clip(1e-37))
+    without = evidence - np.minimum(clearest, evidence.clip(0) * np.minimum(1.5 / carriers, 1))
+    chance = counts.sum(1) * rate * const.CHANCE_MARKERS + 1e-9
+    beyond_chance = xlogy(carriers, carriers / chance).clip(0) - (carriers - chance).clip(0)
+    return np.minimum(without, beyond_chance)
 
 
 def _clusters(cohort: _Cohort, fit: Clustering, marker: Integers) -> numbering.Clusters:
@@ -288,90 +294,7 @@ def _clusters(cohort: _Cohort, fit: Clustering, marker: Integers) -> numbering.C
         cohort.marker_variance * (weights**2).sum(1) + cohort.wave_variance,
         fit.inside.sum(1),
         mixing(fit)[0],
-        (cohort.group.ploidy == 1) & transposed,
+        np.logical_and(cohort.group.ploidy == 1, transposed),
         baf,
         arguments[3],
     )
-
-
-def _prior(counts: Floats, ploidy: int) -> Floats:
-    """Return each changed state's chance in a further sample.
-
-    One carrier is left out of each direction, so that no sample raises its own prior.
-    """
-    prior, total = np.zeros_like(counts), counts.sum(1, keepdims=True).clip(1)
-    for side in (slice(0, ploidy), slice(ploidy + 1, None)):
-        carriers = counts[:, side].sum(1, keepdims=True)
-        prior[:, side] = counts[:, side] * (1 - 1 / carriers.clip(1)) / total
-    if (
-        ploidy == 2
-    ):  # two carriers of an allele may have a child with two, and that child's parents one
-        prior[:, ::4] = np.maximum(prior[:, ::4], prior[:, 1::2] ** 2 / 4 * (1 - prior[:, 1::2]))
-        prior[:, 1::2] = np.maximum(prior[:, 1::2], prior[:, ::4] * const.STRAYS)
-    return prior
-
-
-def _state_tables(
-    cohort: _Cohort, fit: Clustering, memberships: Floats, reading: numbering.Reading
-) -> tuple[Floats, list[tuple[Floats, Floats]]]:
-    """Return each state's step; and its step and added variance at each marker, and at others."""
-    emissions, ploidy = cohort.chain.emissions, cohort.group.ploidy
-    kinds = range(len(const.PARALOGUES))
-    steps = floats([locus_steps(fit.chip_steps, ploidy, k) for k in kinds])[reading.paralogues]
-    steps *= floats(reading.strength[:, None])
-    plain = reading.paralogues == 0
-    steps[plain, 0] = const.EMPTY_LRR
-
-    weights = (memberships * fit.sample_weights).swapaxes(1, 2)
-    precision = fit.seen @ weights + 1e-6
-    means = fit.lrr @ weights / precision
-    noise = fit.variance[..., None] / precision
-    expected = fit.likely_response[..., None] * steps[:, None]
-    between = (const.STATE_DEVIATION * steps[:, None]) ** 2
-    between[plain, :, 0] = const.DEVIATIONS[0] ** 2
-    expected[plain, :, 0] = const.EMPTY_LRR
-    trust = 1 / (noise + between)
-    prior = 1 / cohort.marker_variance
-    level = ((means - expected) * trust).sum(2) + prior * reading.level[:, None]
-    level /= trust.sum(2) + prior
-    own = expected + (means - level[..., None] - expected) * between * trust
-
-    counts = memberships.sum(2)[:, None]
-    sample_variance = counts / precision
-    within = (
-        fit.squares @ weights / precision - means**2 - fit.variance[..., None] * sample_variance
-    ).clip(0)
-    usual = np.tile(emissions.variances(ploidy), (len(steps), 1))
-    usual[~plain, 0] = usual[~plain, ploidy - 1 or 2]
-    usual = usual * np.minimum(reading.strength[:, None], 1) ** 2
-    known = 1 - fit.slope_variance / (fit.slope_variance + const.RESPONSE_SD**2)
-    spread = usual[:, None] * (1 - 0.7 * known[..., None])
-    others = (counts - 1).clip(0)
-    variances = (others * within + const.NOISE_PRIOR_SAMPLES * spread) / (
-        others + const.NOISE_PRIOR_SAMPLES
-    )
-    variances[..., ploidy] = 1 / (trust.sum(2) + prior) * (counts[..., ploidy] < counts.sum(2) / 2)
-    # Without a copy LRR scatters far below where it was clipped.
-    empty = plain[:, None] & (own[..., 0] < const.EMPTY_CLUSTER)
-    own[empty, 0], variances[empty, 0] = fit.chip_steps[0], emissions.variances(ploidy)[0]
-    steps[plain, 0], usual[plain, 0] = fit.chip_steps[0], emissions.variances(ploidy)[0]
-    return steps, [(own, steps), (variances, usual)]
-
-
-def _along_loci(
-    fitted: Floats, others: Floats, marker: Integers, inside: Mask, first: Integers, stop: Integers
-) -> Floats:
-    """Return a table for every marker of the loci, from that of the markers that were read."""
-    table, size = others[expand(first, stop)[1]], stop - first
-    table[(marker + (size.cumsum() - size - first)[:, None])[inside]] = fitted[inside]
-    return floats(table)
-
-
-def _shifts(group: Group, memberships: Floats, steps: Floats, plain: Mask) -> Segments:
-    """Return each sample's expected shift at each window, whose number stands for its markers."""
-    empty = plain[:, None] & (memberships[:, 0] > 0.5)
-    with_copy = np.where(plain[:, None] & (np.arange(N_STATES) == 0), np.float32(0), steps)
-    amount = (with_copy[:, None] @ memberships)[:, 0]
-    window, row = np.nonzero((np.abs(amount) > MIN_SHIFT) | empty)
-    amount[empty] = np.nan
-    return Segments(positions(group.samples)[row], window, window, amount[window, row])

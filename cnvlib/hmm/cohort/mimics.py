@@ -25,7 +25,7 @@ def mixing(fit: Clustering) -> tuple[Doubles, Doubles]:
 
 
 def one_fragment(fit: Clustering, pos: Integers, fragment_length: int, alike: Mask) -> Doubles:
-    """Return the log Bayes factor that only one probe, or one fragment, tells the clusters apart."""
+    """Return the log Bayes factor that only one probe or fragment tells the clusters apart."""
     evidence = fit.marker_evidence * fit.inside
     apart = pos[:, None] - pos[:, :, None]
     together = (apart >= 0) & (apart <= fragment_length)
@@ -42,7 +42,7 @@ def one_fragment(fit: Clustering, pos: Integers, fragment_length: int, alike: Ma
 
 
 def _each_alone(fit: Clustering) -> Doubles:
-    """Return the log Bayes factor that in each carrier one marker fails, and not always the same."""
+    """Return the log Bayes factor that in each carrier one marker fails, not always the same."""
     odds = np.full(len(fit.lrr), -np.inf)
     few = np.flatnonzero(fit.inside.sum(1) <= const.CORRELATED_RUN)
     memberships, precision = fit.mixture.memberships[few], floats(fit.inside / fit.variance)[few]

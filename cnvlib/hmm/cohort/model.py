@@ -114,13 +114,15 @@ class CohortModel(Model):
             loci=self.loci.at(found),
         )
 
-    def loci_table(self, data: ArrayData) -> pd.DataFrame:
+    def loci_table(self, data: ArrayData, *, min_probability: float = 0.5) -> pd.DataFrame:
         """List the recurrent loci, in genome order.
 
         Parameters
         ----------
         data
             It gives the markers' positions.
+        min_probability
+            Which loci to list. The model keeps those from 0.005, whose dosage a test can still use.
 
         Returns
         -------
@@ -138,6 +140,7 @@ class CohortModel(Model):
               predict; missing where they were not used.
         """
         loci = self.on(data).loci
+        loci = loci.where(loci.probability >= min_probability)
         loci, names = (
             loci.where(np.lexsort((loci.ploidy, loci.stop, loci.first))),
             data.values("marker"),
@@ -186,7 +189,7 @@ class CohortModel(Model):
 def with_sex_terms(
     data: ArrayData, calibration: Calibration, samples: NDArray[np.intp]
 ) -> ArrayData:
-    """Return data with the offset of `samples` from their normal state, and their noise, on X and Y."""
+    """Return data with the offset and the noise that `samples` have on X and Y."""
     terms, noise, kinds = {}, data.values("noise"), layout.kind_by_marker(data)
     for kind, prefix in ((layout.SHARED, "x"), (layout.LIMITED, "y")):
         offset, spread = np.zeros((2, data.n_samples))
@@ -207,7 +210,7 @@ def with_sex_terms(
 def _level_and_noise(
     source: Source, tile: Tile, haploid: Mask, level: Floats, noise: Floats
 ) -> tuple[Doubles, ...]:
-    residuals = source.read("lrr", tile) - haploid[tile.samples, None] * level
+    residuals = floats(source.read("lrr", tile) - haploid[tile.samples, None] * level)
     # A CNV of much of the chromosome would pull the median, unless it is of nearly all.
     edges = np.r_[np.arange(0, tile.shape[1], const.CNV_BIN), tile.shape[1]]
     bins = robust.means(residuals, robust.as_ranges(np.c_[edges[:-1], edges[1:]]), LRR_RANGE)

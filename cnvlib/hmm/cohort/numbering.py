@@ -42,11 +42,11 @@ class Clusters(NamedTuple):
 
     def of(self, windows: Integers, clusters: Integers) -> "Clusters":
         """Return some rising `windows`, and of each only its row of `clusters`."""
-        by_cluster = (np.take_along_axis(table[windows], clusters, 1) for table in self[:3])
         markers = np.flatnonzero(np.isin(self.window, windows))
         window = np.searchsorted(windows, self.window[markers])
+        by_cluster = [np.take_along_axis(table[windows], clusters, 1) for table in self[:3]]
         baf = np.take_along_axis(self.baf[markers], clusters[window, None, :, None], 2)
-        return Clusters(*by_cluster, *(column[windows] for column in self[3:-2]), baf, window)
+        return Clusters._make([*by_cluster, *(part[windows] for part in self[3:-2]), baf, window])
 
 
 class Reading(NamedTuple):
@@ -77,7 +77,7 @@ class Reading(NamedTuple):
 
 
 def read(clusters: Clusters, chip_steps: Floats, ploidy: int, heterozygosities: Doubles) -> Reading:
-    """Return the reading of each window; `heterozygosities` is the chip's share at each grid point."""
+    """Return each window's reading, given the chip's share of each of `HETEROZYGOSITIES`."""
     there = clusters.counts >= np.minimum(MIN_COUNT, clusters.counts.max(1, keepdims=True))
     sizes, parts, order = there.sum(1), [], []
     for size in np.unique(sizes):

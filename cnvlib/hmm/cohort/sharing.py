@@ -16,7 +16,17 @@ from cnvlib import blocks, haplotypes
 from cnvlib._core.data import ArrayData
 from cnvlib._core.ranges import Integers, expand
 from cnvlib._core.steps import Step
-from cnvlib._core.tiles import Floats, Index, Source, Tile, compact, derived, floats, positions
+from cnvlib._core.tiles import (
+    Floats,
+    Index,
+    Mask,
+    Source,
+    Tile,
+    compact,
+    derived,
+    floats,
+    positions,
+)
 from cnvlib.calibrate import constants as const
 from cnvlib.calibrate.shift import Segments, Shift
 from cnvlib.haplotypes.matching import Matches, Panel, flanking_snps
@@ -33,7 +43,7 @@ _MAX_LOG_RATIO = 30
 
 @dataclass(frozen=True, eq=False)
 class HaplotypeOdds(Step):
-    """What haplotypes add to the log odds of a loss, and of a gain, spread over a locus's markers."""
+    """What haplotypes add to the log odds of a loss and a gain, spread over a locus."""
 
     loss: Shift
     gain: Shift
@@ -93,7 +103,8 @@ def with_haplotype_priors(data: ArrayData, chain: CohortChain) -> ArrayData:
     for part, (_, _, own) in zip(parts, found, strict=True):
         marker, allele = expand(part.alleles.first, part.alleles.stop)
         np.fmax.at(r2, marker, own[allele])
-    odds = (Shift.of(Segments.joined(*(own[k] for own in found)), data.n_markers) for k in range(2))
+    losses, gains = [own[0] for own in found], [own[1] for own in found]
+    odds = (Shift.of(Segments.joined(*side), data.n_markers) for side in (losses, gains))
     return HaplotypeOdds(*odds).attach(data).assign(haplotype_r2=r2)
 
 
@@ -143,9 +154,8 @@ def _likelihoods(chain: CohortChain, block: _Block) -> Floats:
 def _carrier_odds(likelihoods: Floats, one: Floats, other: Floats) -> tuple[Floats, Floats]:
     """Return each sample's chance of its signal without the allele, and with it."""
     both = one * other
-    return (1 - one - other + both) * likelihoods[0], (one + other - 2 * both) * likelihoods[
-        1
-    ] + both * likelihoods[2]
+    either = one + other - 2 * both
+    return (1 - either - both) * likelihoods[0], either * likelihoods[1] + both * likelihoods[2]
 
 
 def _doubts(chain: CohortChain, block: _Block) -> Floats:
@@ -157,7 +167,7 @@ def _doubts(chain: CohortChain, block: _Block) -> Floats:
 
 
 def _share(
-    chain: CohortChain, block: _Block, source: Source, polymorphic: Integers
+    chain: CohortChain, block: _Block, source: Source, polymorphic: Mask
 ) -> tuple[Segments, Segments, Floats]:
     """Return the log odds that haplotypes add to losses and to gains, and how well they predict."""
     alleles, samples = block.alleles, positions(block.samples)
@@ -181,7 +191,7 @@ def _share(
             for without, carrying in (before, after)
         )
         kept = np.flatnonzero(np.maximum(old, new) > logit(MIN_POSTERIOR))
-        ends = (np.full(len(kept), end) for end in (first, stop))
+        ends = np.full(len(kept), first), np.full(len(kept), stop)
         parts[is_gain].append(
             Segments(samples[kept], *ends, floats((new - old)[kept] / (stop - first)))
         )
@@ -206,9 +216,8 @@ def _haplotype_priors(likelihoods: Floats, frequency: float, matches: Matches) -
         score = np.log1p(shared * excess) @ np.ones(excess.shape[1], np.float32)
         options += [_calibrated(weight * score, frequency) for weight in const.NEIGHBOUR_WEIGHTS]
     priors = np.stack(options)
-    log_posterior = np.log(sum(_carrier_odds(likelihoods, priors[:, ::2], priors[:, 1::2]))).sum(
-        1, dtype=float
-    )
+    without, carrying = _carrier_odds(likelihoods, priors[:, ::2], priors[:, 1::2])
+    log_posterior = np.log(without + carrying).sum(1, dtype=float)
     log_posterior[1:] -= np.log(len(priors) - 1)
     return floats(softmax(log_posterior)) @ priors
 

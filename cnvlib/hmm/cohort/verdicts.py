@@ -62,7 +62,8 @@ class Priors(NamedTuple):
             np.where(found.bright, max(self.bright, self.dim / 3), self.dim) / self.loci
         )
         linked = found.linkage + np.log(const.DIM_HAPLOTYPES * np.take(const.NOISE_BY_SIZE, size))
-        odds = np.stack([0 * shared, fragment, np.logaddexp(found.artefact + np.log(shared), linked)])
+        artefact = np.logaddexp(found.artefact + np.log(shared), linked)
+        odds = np.stack([0 * shared, fragment, artefact])
         return softmax(
             odds.clip(-_SURE, _SURE) + np.outer([0, 1, 0], np.isposinf(fragment)) * _SURE, 0
         )
@@ -175,7 +176,7 @@ def overlapping(
     *,
     mutual: bool = True,
 ) -> tuple[Integers, Integers]:
-    """Return the pairs of ranges, one of each set, that overlap by `share` of both, or of the first."""
+    """Return the pairs of one range of each set that overlap by `share` of both, or the first."""
     order = np.argsort(first, kind="stable")
     longest = ((other_stop - other_first) / share).astype(np.intp)
     at, other = expand(
