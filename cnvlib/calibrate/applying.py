@@ -1,7 +1,6 @@
 """Applying a calibration: each sample's own terms now, and the calibrated signal on access."""
 
 import hashlib
-import warnings
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, ClassVar
@@ -23,7 +22,7 @@ from cnvlib.calibrate.baf import recentred
 from cnvlib.calibrate.model import LEVEL, N_KNOWN, OFFSET, Calibration, FittedSamples, MarkerTerms
 from cnvlib.calibrate.regression import LeftOut, subtract
 from cnvlib.calibrate.shift import Shift
-from cnvlib.errors import CnvlibWarning, InputError
+from cnvlib.errors import CnvlibWarning, InputError, warn
 from cnvlib.schema import LRR_RANGE
 
 
@@ -155,7 +154,7 @@ def applied(
             f"The reference lacks {new:,} of {data.n_markers:,} markers. Their effects are not "
             "known, so they count for less."
         )
-        warnings.warn(message, CnvlibWarning, stacklevel=3)
+        warn(message, CnvlibWarning)
     member = _members_in(data, matched.members)
     batch = pd.Index(matched.batches).get_indexer(data.values("batch", default=None))
     batch[~np.isin(batch, batch[member >= 0])] = -1

@@ -54,7 +54,7 @@ NOISE_PRIOR_MARKERS = 10  # markers that a sample's prior noise is worth. Tuned
 BAF_CENTRE_PRIOR_SAMPLES = 2  # the same, for a marker's BAF clusters. Measured
 HETEROZYGOSITY_PRIOR_SAMPLES = 4  # the same, for its heterozygosity. Measured
 MAX_GENOTYPE_SLOPE = 0.8  # LRR between the two homozygotes. Measured
-# expected LRR of a CNV from which a cell is left out of the BAF clusters. Tuned
+# Expected LRR of a CNV from which a cell is left out of the BAF clusters. Tuned
 MIN_BAF_SHIFT = 0.1
 COMMON_SHARE = 0.1  # of carriers, from which their response is fitted. Derived: bias 0.01 under it
 MAX_COMPONENTS = 16  # Measured: more stand above the noise, but remove under 2% of it
@@ -67,7 +67,7 @@ MIN_BATCH_RATIO = 0.002  # of the batches' variance to the noise's. Derived: too
 SAME_SCAN = 0.04  # of two scans' variance, that of their difference. Measured: replicates have 0.3
 CNV_BIN = 32  # markers whose mean may show a CNV, when a sample's terms are fitted. Tuned
 CNV_BIN_SDS, MIN_CNV_SHIFT = 4, 0.12  # SDs, and LRR, by which such a mean stands out. Tuned
-# markers over which noise inflation is taken. Derived: calls in doubt are so long
+# Markers over which noise inflation is taken. Derived: calls in doubt are so long
 CORRELATED_RUN = 5
 MAX_INFLATION = 4  # of a sample's variance. Derived: near that of 5 equal markers
 MAX_SEX_OFFSET = 0.12  # LRR of a whole X or Y. Derived: half a gain; more is an aneuploidy
@@ -86,7 +86,7 @@ LEVEL_PRIOR_CELLS = 15  # cells that each of LEVELS is worth. Tuned
 MAX_MARKER_CELLS = 3  # cells of one marker that count in the levels, as one locus is no chip. Tuned
 LOSS_STRENGTHS, GAIN_STRENGTHS = (0.5, 2.5), (0.7, 1.6)  # a level over its prior. Measured
 MIN_HAPLOID_STEP = 0.55  # of a loss, the least that a second X adds at a marker. Tuned
-# bases of the human X that Y has too, in any build. Measured
+# Bases of the human X that Y has too, in any build. Measured
 X_TRANSPOSED = (88_000_000, 93_500_000)
 MIN_LINKED_GAP = 500_000  # bases over which a CNV is taken to go on. Tuned
 LINKED_GAPS = 50  # the same in usual gaps, on a sparse chip. Tuned
@@ -119,7 +119,7 @@ DIM_HAPLOTYPES = 0.01  # haplotypes with dim probes against loci, at 4 markers. 
 ALLELE_SAMPLES = 9  # samples that a cohort's PFB is worth in a locus's carriers. Derived: Fst 0.1
 LINKED_ALLELES = 0.05  # the same, in homozygotes of one haplotype. Derived: they agree
 CONFINED = 0.1  # share of loci that lie within one probe's or fragment's length. Measured
-# shared noise against loci, at 2 to 7 or more markers. Measured
+# Shared noise against loci, at 2 to 7 or more markers. Measured
 NOISE_BY_SIZE = (6, 3, 1, 0.5, 0.2, 0.1)
 VAGUE = 0.2  # share of carriers in doubt, from which clusters look like shared noise. Tuned
 UNEVEN_HETEROZYGOSITY = 0.13  # share of a chip's SNPs that a window has at any other. Tuned
@@ -128,7 +128,7 @@ PARALOGUES = (0.85, 0.1, 0.05)  # chance that probes see 0, 1 or 2 more copies e
 UNMOVED_BAF = 1e-3  # chance that a CNV shows in LRR alone, as in GWCNV's simulations. Tuned
 PARALOGUE_VARIANT = 0.4  # share of their markers whose BAF follows the copies. Tuned
 PARALOGUE_MONOMORPHIC = 0.3  # share of their markers that are no SNP at all. Tuned
-# for a paralogue, from all such markers: chips pick them by design. Tuned
+# For a paralogue, from all such markers: chips pick them by design. Tuned
 MAX_MONOMORPHIC_ODDS = 20
 CENTRED = 0.3  # chance that LRR 0 is a common locus's mean, and not two copies. Tuned
 CENTRING_SD = 0.08  # SD of LRR by which that mean is off 0. Measured
@@ -138,7 +138,7 @@ SELECTED = (0.02, 0.05, 0.3, 0.05, 0.02)  # Dirichlet's weights of copies at the
 STRAYS = 1e-3  # share of samples in a cluster that Hardy-Weinberg forbids. Measured
 USUAL_PROPORTIONS = 3  # log odds that the fit has already charged for a locus's frequency. Derived
 MAX_GENOTYPES = 200  # samples that proportions count for: no cohort is a random sample. Tuned
-# against a CNV, of clear clusters; and of those that are plates. Tuned
+# Against a CNV, of clear clusters; and of those that are plates. Tuned
 ARTEFACT_ODDS = (0.005, 100)
 SCALE_SD = 0.3  # SD of the log variance of a window's mean, against independence. Measured
 WAVE_DOF = 4  # of Student's t for a window's level; each two fragments add one. Measured
@@ -161,5 +161,5 @@ MATCH_LENGTHS = (60, 250, 1000)  # shared SNPs from which two haplotypes mostly 
 MAX_SHARING = 0.95  # chance that the longest matches share it. Tuned
 NEIGHBOUR_WEIGHTS = (0.3, 0.6, 1)  # powers of the neighbours' evidence, as they are related. Tuned
 UNLINKED_CARRIERS = 0.03  # share of carriers whose haplotype does not show it. Tuned
-# samples in doubt for each carrier, under which haplotypes have nothing to add. Tuned
+# Samples in doubt for each carrier, under which haplotypes have nothing to add. Tuned
 MIN_DOUBT = 0.03

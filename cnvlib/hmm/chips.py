@@ -7,7 +7,7 @@ import numpy as np
 
 from cnvlib._core import chips, joined
 from cnvlib._core.data import ArrayData
-from cnvlib._core.tiles import Floats, Tile, compact
+from cnvlib._core.tiles import Floats, Index, Tile, compact
 from cnvlib.errors import InputError
 from cnvlib.hmm import engine
 from cnvlib.hmm.decoding import dense_emissions

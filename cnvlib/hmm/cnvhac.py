@@ -10,7 +10,17 @@ from cnvlib import blocks
 from cnvlib._core.data import ArrayData
 from cnvlib._core.ranges import expand
 from cnvlib._core.robust import median, row_quantiles
-from cnvlib._core.tiles import Doubles, Floats, Mask, Source, Tile, compact, evenly, positions
+from cnvlib._core.tiles import (
+    Doubles,
+    Floats,
+    Index,
+    Mask,
+    Source,
+    Tile,
+    compact,
+    evenly,
+    positions,
+)
 from cnvlib.errors import ConvergenceWarning, InputError, warn
 from cnvlib.hmm import engine, transitions
 from cnvlib.hmm.decoding import each_batch

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from cnvlib import schema
 from cnvlib._core.data import ArrayData
-from cnvlib._core.tiles import Floats, Tile, floats, positions
+from cnvlib._core.tiles import Floats, Index, Tile, floats, positions
 from cnvlib.errors import InputError
 from cnvlib.hmm import engine, transitions
 from cnvlib.hmm.model import Chain, Emitter, Model

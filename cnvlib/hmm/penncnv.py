@@ -11,7 +11,7 @@ from scipy.special import ndtr
 
 from cnvlib import alleles, genome
 from cnvlib._core.data import ArrayData
-from cnvlib._core.tiles import Floats, Tile, floats, in_ranges, positions, range_at
+from cnvlib._core.tiles import Floats, Index, Tile, floats, in_ranges, positions, range_at
 from cnvlib.errors import InputError
 from cnvlib.hmm import engine, posterior, transitions
 from cnvlib.hmm.decoding import each_batch

@@ -1,6 +1,5 @@
 """The cohort model's fit: each sample alone, the calibration, the loci, and the chip's rates."""
 
-import warnings
 from dataclasses import replace
 
 import numpy as np
@@ -15,7 +14,7 @@ from cnvlib.calibrate import layout
 from cnvlib.calibrate.applying import applied
 from cnvlib.calibrate.fitting import MarkerRegression, sample_limit
 from cnvlib.calibrate.shift import Segments, Shift
-from cnvlib.errors import ConvergenceWarning, InputError
+from cnvlib.errors import ConvergenceWarning, InputError, warn
 from cnvlib.hmm.cohort import candidates, learning
 from cnvlib.hmm.cohort.candidates import Group, Windows
 from cnvlib.hmm.cohort.chain import CohortChain, fragment_length_of, max_gap_of
@@ -83,7 +82,7 @@ def fit(
         message = (
             f"After {max_rounds} rounds {model.changes[-1]:.0%} of the CNV signal still moved."
         )
-        warnings.warn(message, ConvergenceWarning, stacklevel=2)
+        warn(message, ConvergenceWarning)
     calibration = replace(model.calibration, loss=model.emissions.levels[1])
     unlearned = 1 / (1 + len(fitting.regression.samples) / const.MIMIC_SAMPLES)
     return replace(
