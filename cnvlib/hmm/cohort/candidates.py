@@ -20,7 +20,7 @@ SCAN_CELLS = 1 << 20
 MIN_SCAN_MARKERS, MAX_SCAN_MARKERS = 512, 4096
 SCAN_SAMPLES = 128  # at a time
 MIN_CORRELATED_SAMPLES = 10
-SURVEYED_SAMPLES, MAX_STRIDE = 128, 8  # every so many is surveyed, so that no plate is missed
+MANY_SAMPLES, STRIDE = 256, 8  # of so many, every eighth is surveyed, so that no plate is missed
 MEASURED_CELLS = 64  # of a run, from which its level is taken
 _WIDTHS = np.array(kernel.WIDTHS)
 _LAGS = np.array([0, 1, 2, 13])  # the last shows how markers correlate by chance
@@ -52,7 +52,7 @@ def plain_cnvs(chain: CohortChain, samples: Integers) -> Segments:
     Of many samples only some are looked at everywhere, and the rest where those have a long CNV or
     share a short one. What the rest alone have is too rare to sway a robust fit.
     """
-    stride = np.clip(len(samples) // SURVEYED_SAMPLES, 1, MAX_STRIDE)
+    stride = STRIDE if len(samples) >= MANY_SAMPLES else 1
     some, others = samples[::stride], np.delete(samples, np.s_[::stride])
     spans = [span for span, ploidy in chain.ploidy_ranges if ploidy[samples].any()]
     tiles = blocks.by_chromosomes(compact(some), spans)
