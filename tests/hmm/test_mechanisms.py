@@ -111,6 +111,7 @@ def test_a_dim_allele_is_no_deletion(rng):
 # The noise
 
 
+@pytest.mark.filterwarnings("ignore::cnvlib.errors.ConvergenceWarning")  # when switched off
 def test_the_tails_are_fitted(rng):
     data = quiet(60, 4000, noise=0.02)
     data = shifted(data, EVERY, EVERY, 0.08 * rng.standard_t(3, data.shape))
@@ -119,6 +120,7 @@ def test_the_tails_are_fitted(rng):
     assert on < off / 1.5
 
 
+@pytest.mark.filterwarnings("ignore::cnvlib.errors.ConvergenceWarning")  # when switched off
 def test_dim_probes_are_no_deletions(rng):
     data = quiet(200)
     for first in range(100, 1900, 60):
@@ -264,7 +266,7 @@ def test_a_sample_is_left_out_of_its_own_prior():
     def with_all(counts, ploidy):
         return counts / counts.sum(1, keepdims=True) * (np.arange(5) != ploidy)
 
-    assert on_and_off(prior, loci, "_prior", with_all) == pytest.approx((3, 4), abs=0.1)
+    assert on_and_off(prior, loci, "further_prior", with_all) == pytest.approx((3, 4), abs=0.1)
 
 
 def test_a_plate_is_no_locus():

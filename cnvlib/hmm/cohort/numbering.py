@@ -155,8 +155,12 @@ def _read_alike(
         # Noise that the fit has cut into clusters has small steps, as a duplicated sequence does.
         small = (paralogues > 0) & has_normal & (np.diff(copies) == 1).all(1)
         sliced = score[:, small].max(1, initial=-np.inf)
-        sliced += 2 * np.log((clusters.vagueness / const.VAGUE).clip(0.1, 1))
-        score[:, -1] = np.logaddexp(score[:, -1], sliced) - np.log(2)
+        vague = (clusters.vagueness / const.VAGUE).clip(0.1, 1) ** 2
+        score[:, -1] = np.logaddexp(score[:, -1], sliced + np.log(vague)) - np.log(2)
+        # Beyond a few linked markers, a third clear cluster needs a second artefact. More may be
+        # the slices of one.
+        third = (counts.shape[1] == 3) & (clusters.n_markers > const.CORRELATED_RUN)
+        score[:, -1] += third * (1 - vague) * np.log(const.SPLIT_ODDS)
     score += _log_baf(clusters, readings, heterozygosities)
     score += _log_priors(counts, by_copies, proportions, readings, has_normal)
     score[np.outer((clusters.means < const.EMPTY_CLUSTER).any(1), paralogues > 0)] = -np.inf
