@@ -148,7 +148,7 @@ def warn_of_few(n_arrays: int) -> None:
         harm = (
             "a probe's response cannot be told from a CNV, so all but very large ones are lost"
             if n_arrays < MIN_ARRAYS
-            else "a CNV that half of them share is lost, or shows as its opposite in the others"
+            else "a CNV that most of them share is lost, or shows as its opposite in the others"
         )
         warn(
             f"With a reference of only {n_arrays} array(s), {harm}. Add arrays of the same "
