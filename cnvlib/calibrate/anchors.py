@@ -97,10 +97,18 @@ class Anchors:
         if not self.projecting:
             return np.ones(len(z), np.float32)
         bound, size = const.HUBER_SDS * sd[:, None], const.CORRELATED_RUN
-        runs = _binned(robust.without_nan(z.clip(-bound, bound)), size)
+        z = robust.without_nan(z.clip(-bound, bound))
+        runs = _binned(z, size)
         sums = runs @ np.ones(size, np.float32)
         ratio = np.einsum("ij,ij->i", sums, sums) / np.einsum("ijk,ijk->i", runs, runs).clip(1e-9)
-        return floats(ratio.clip(1, const.MAX_INFLATION))
+        # Waves of the sample's own would add up to long calls.
+        long = np.abs(_binned(z, const.CNV_BIN) @ np.ones(const.CNV_BIN, np.float32))
+        waves = (MEDIAN_TO_SD * robust.row_medians(long) / sd) ** 2 / const.CNV_BIN
+        return floats(
+            np.fmax(
+                ratio.clip(1, const.MAX_INFLATION), const.WAVE_WEIGHT * (waves - const.USUAL_WAVES)
+            )
+        )
 
 
 class Noise(NamedTuple):

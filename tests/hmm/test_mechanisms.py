@@ -5,6 +5,7 @@ import pytest
 from model_support import close_together, on_and_off, quiet, shifted, small_loci
 from support import rebuilt
 
+from benchmarks.bench_default import with_own_waves
 from benchmarks.studies import plant, with_genotypes
 from cnvlib import analyze, calibrate, evaluate, hmm, simulate
 from cnvlib.calibrate import constants as const
@@ -187,6 +188,13 @@ def test_a_samples_correlated_noise_counts_for_less(rng):
     assert on < off / 5
 
 
+def test_a_samples_own_waves_are_no_long_cnvs(rng):
+    data = with_own_waves(quiet(40, 60_000), rng)
+    on, off = on_and_off(n_calls(data), const, "WAVE_WEIGHT", 0)
+    assert on < data.n_samples / 3
+    assert off > 10 * max(on, 1)
+
+
 def test_a_windows_correlated_noise_counts_for_less(rng):
     data = quiet(200)
     for first in range(100, 1900, 120):
@@ -251,7 +259,7 @@ def test_correlation_finds_common_loci():
         sensitivity(planted),
         candidates,
         "_correlated",
-        lambda lrr, *_: np.zeros(lrr.shape[1], bool),
+        lambda sums, _: np.zeros(sums.shape[1], bool),
     )
     assert on > off + 0.3
 

@@ -16,9 +16,8 @@ from cnvlib.hmm.cohort.chain import CohortChain
 from cnvlib.hmm.decoding import posterior_runs
 from cnvlib_ext import windows as kernel
 
-SCAN_CELLS = 1 << 20
-MIN_SCAN_MARKERS, MAX_SCAN_MARKERS = 512, 4096
-SCAN_SAMPLES = 128  # at a time
+SCAN_MARKERS = 4096  # of a task: whole chunks of a store, whose scores still fit the cache
+READ_SAMPLES, SCAN_SAMPLES = 256, 128  # at a time
 MIN_CORRELATED_SAMPLES = 10
 MANY_SAMPLES, STRIDE = 256, 8  # of so many, every eighth is surveyed, so that no plate is missed
 MEASURED_CELLS = 64  # of a run, from which its level is taken
@@ -123,8 +122,7 @@ def scan(chain: CohortChain, group: Group, long_cnvs: Shift) -> tuple[Windows, F
 
     With them comes the share of samples in which each marker alone is dim, and bright.
     """
-    n = length(group.samples)
-    cells = int(np.clip(SCAN_CELLS, n * MIN_SCAN_MARKERS, max(n, 32) * MAX_SCAN_MARKERS))
+    cells = max(length(group.samples), 32) * SCAN_MARKERS
     tiles = [
         (tile, span.stop)
         for span in group.spans
@@ -146,19 +144,9 @@ def _scan_tile(
     (samples, own), end = part
     assert isinstance(own, slice)
     tile = Tile(samples, slice(own.start, min(own.stop + _WIDTHS[-1], end)))
-    lrr, baf = chain.read(tile)
-    long_cnvs.blank(positions(samples), tile.markers, lrr, baf)
     n, m = tile.shape
     shares = floats(np.geomspace(min(2 / n, 0.3), 0.5 if n < 10 else 0.25, kernel.N_SHARES))
-    scores = np.zeros((m, 2, len(_WIDTHS), kernel.N_SHARES), np.float32)
-    emit, size = chain.emitter_of(tile, lrr, baf), SCAN_SAMPLES
-    # No one sample makes a locus, unless it weighs on the calibration of few others.
-    # Nor does a sample's ratio count for more than a CNV of its own allows.
-    entry, leaving = chain.rates.by_state(group.ploidy)
-    cap = min(max(n, 100) * np.exp(const.MIN_SCAN_SCORE), 2 / (entry / leaving).sum())
-    for row in range(0, n, size):
-        emitted = emit(np.arange(row, min(row + size, n)), group.ploidy)
-        kernel.carrier_scores(emitted, group.ploidy, shares, cap, np.log(const.DEAD_SHARE), scores)
+    scores, sums = _scores_and_sums(chain, tile, group, long_cnvs, shares)
 
     alone = scores[: length(own), :, 0]
     # One sample's outlier says nothing of its marker.
@@ -173,10 +161,34 @@ def _scan_tile(
     joined, covered = depth(first + 1, stop, m) > 0, np.r_[False, depth(first, stop, m) > 0, False]
     ends = np.r_[first[wide], stop[wide]]
     joined[ends[covered[ends] & covered[ends + 1]]] = True
-    if group.ploidy == 1:
-        lrr -= chain.normal_level(tile.markers, group.kind, group.ploidy)
-    noise = chain.noise[group.kind][samples]
-    return joined | _correlated(lrr, noise, chain.terms.noise[tile.markers]), failures.T
+    return joined | _correlated(sums, n), failures.T
+
+
+def _scores_and_sums(
+    chain: CohortChain, tile: Tile, group: Group, long_cnvs: Shift, shares: Floats
+) -> tuple[Floats, Floats]:
+    """Return scores as [marker, direction, width, share], and the sums for `_correlated`."""
+    n, m = tile.shape
+    scores = np.zeros((m, 2, len(_WIDTHS), len(shares)), np.float32)
+    sums, scratch = np.zeros((len(_LAGS) + 1, m), np.float32), np.zeros(m + _LAGS[-1], np.float32)
+    bound = floats(const.HUBER_SDS * chain.terms.noise[tile.markers])
+    # No one sample makes a locus, unless it weighs on the calibration of few others.
+    # Nor does a sample's ratio count for more than a CNV of its own allows.
+    entry, leaving = chain.rates.by_state(group.ploidy)
+    cap = min(max(n, 100) * np.exp(const.MIN_SCAN_SCORE), 2 / (entry / leaving).sum())
+    for samples in np.split(positions(tile.samples), range(READ_SAMPLES, n, READ_SAMPLES)):
+        part = Tile(compact(samples), tile.markers)
+        lrr, baf = chain.read(part)
+        long_cnvs.blank(samples, tile.markers, lrr, baf)
+        emit, size = chain.emitter_of(part, lrr, baf), len(samples)
+        for rows in np.split(np.arange(size), range(SCAN_SAMPLES, size, SCAN_SAMPLES)):
+            emitted, dead = emit(rows, group.ploidy), np.log(const.DEAD_SHARE)
+            kernel.carrier_scores(emitted, group.ploidy, shares, cap, dead, scores)
+        if group.ploidy == 1:
+            lrr -= chain.normal_level(tile.markers, group.kind, group.ploidy)
+        inverse_noise = floats(1 / chain.noise[group.kind][samples])
+        kernel.lagged_products(lrr, inverse_noise, bound, _LAGS, scratch, sums)
+    return scores, sums
 
 
 def _best_windows(scores: Floats, n_first: int) -> tuple[Integers, Integers]:
@@ -197,23 +209,22 @@ def _best_windows(scores: Floats, n_first: int) -> tuple[Integers, Integers]:
     return first[chosen], stop[chosen]
 
 
-def _correlated(lrr: Floats, sample_noise: Floats, marker_noise: Floats) -> Mask:
-    """Return which markers vary with the one before, in twos or threes.
+def _correlated(sums: Floats, n: int) -> Mask:
+    """Return which markers vary with the one before, in twos or threes, in `n` samples.
 
     A very common CNV hides from the carriers' scores, in the noise that it seems to be.
     """
-    n, m = lrr.shape
     if n < MIN_CORRELATED_SAMPLES:
-        return np.zeros(m, bool)
-    sums, scratch = np.zeros((len(_LAGS) + 1, m), np.float32), np.zeros(m + _LAGS[-1], np.float32)
-    bound = floats(const.HUBER_SDS * marker_noise)
-    kernel.lagged_products(lrr, floats(1 / sample_noise), bound, _LAGS, scratch, sums)
+        return np.zeros(sums.shape[1], bool)
     mean = sums[0] / n
     sd = np.sqrt((sums[1] / n - mean**2).clip(1e-6))
     one, two, far = (
         (products[:-lag] / n - mean[:-lag] * mean[lag:]) / (sd[:-lag] * sd[lag:])
         for lag, products in zip(_LAGS[1:], sums[2:], strict=True)
     )
+    # Waves that no component holds join distant markers as they do neighbours.
+    waves = np.clip(robust.median(far, 0), 0, 0.9)
+    one, two, far = ((correlation - waves) / (1 - waves) for correlation in (one, two, far))
     spread = robust.MEDIAN_TO_SD * robust.median(np.abs(far), 0)
     sampling = (n - 3) ** -0.5  # of Fisher's z
     chance = np.clip(spread, sampling, np.hypot(sampling, const.BYSTANDER_SD))

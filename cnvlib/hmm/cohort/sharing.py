@@ -82,14 +82,14 @@ class _Block(NamedTuple):
 def with_haplotype_priors(data: ArrayData, chain: CohortChain) -> ArrayData:
     """Return prepared data with its `phase` and each sample's priors, if haplotypes can help."""
     parts = _blocks(data, chain) if "baf" in data else []
-    doubts = list(blocks.run(_doubts, chain, parts, label="Doubt")) or [
-        np.zeros((2, 0), np.float32)
-    ]
+    if not (parts and haplotypes.are_informative(data)):
+        return data
+    doubts = list(blocks.run(_doubts, chain, parts, label="Doubt"))
     in_doubt, carriers = np.concatenate(doubts, axis=1)
     # Haplotypes tell who carries a variant, but not whether it is a CNV.
-    likely = np.concatenate([np.empty(0), *(part.alleles.probability for part in parts)]) > 0.5
+    likely = np.concatenate([part.alleles.probability for part in parts]) > 0.5
     worthwhile = in_doubt[likely].sum() > const.MIN_DOUBT * carriers[likely].sum()
-    if not (worthwhile and haplotypes.are_informative(data)):
+    if not worthwhile:
         return data
     data = data if "phase" in data else haplotypes.phase(data)
     parts = [
