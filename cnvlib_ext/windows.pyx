@@ -48,7 +48,7 @@ def carrier_scores(
     float[:, :, :, ::1] cells, int normal, const float[::1] shares, float cap, float rarer,
     float[:, :, :, ::1] out,
 ):
-    """Add to out[first marker, direction, one of WIDTHS, share] the sum of log(1 - share + share * R).
+    """Add to out[first marker, direction, width, share] the sum of log(1 - share + share * R).
 
     R is a sample's likelihood ratio for a loss or a gain over the window, up to `cap`; a change of
     two copies counts `rarer` at each marker, and no marker for over 2 ** 15 either way. The packed
