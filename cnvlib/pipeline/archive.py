@@ -184,6 +184,8 @@ def _table_from_bytes(content: bytes) -> pd.DataFrame:
             frame[name] = column.astype(object).where(column.notna(), None)
     if notes["object_index"] and frame.index.nlevels == 1:
         frame.index = frame.index.astype(object)
+    elif frame.index.empty and frame.index.dtype == object and frame.index.nlevels == 1:
+        frame.index = frame.index.astype("str")
     frame.attrs = notes["attrs"]
     return frame
 
