@@ -212,7 +212,8 @@ def _examine_batch(cohort: _Cohort, batch: tuple[Windows, int]) -> Findings:
     fit, marker = _read(cohort, *batch)
     fit.run()
     chain, ploidy, mixture = cohort.chain, cohort.group.ploidy, fit.mixture
-    clusters = _clusters(cohort, fit, marker)
+    vagueness, by_plate = mixing(fit)
+    clusters = _clusters(cohort, fit, marker, vagueness)
     reading = numbering.read(clusters, fit.chip_steps, ploidy, cohort.heterozygosities)
     states = np.arange(N_STATES)
     memberships = floats(states[:, None] == reading.copies[:, None]) @ mixture.memberships
@@ -245,7 +246,8 @@ def _examine_batch(cohort: _Cohort, batch: tuple[Windows, int]) -> Findings:
         np.where(long | alike, -np.inf, by_linkage(fit, memberships)),
         reading.artefact,
         (clusters.counts * np.sign(states - clusters.counts.argmax(1)[:, None])).sum(1) > 0,
-        *mixing(fit),
+        vagueness,
+        by_plate,
         np.abs(fit.plate_offsets).max(1),
         reading.level,
         np.c_[mixture.scale, fit.null.scale, standard.var(1)] * fit.independent[:, None],
@@ -274,7 +276,9 @@ def _recurrence(evidence: Doubles, fit: Clustering, memberships: Floats, rate: f
     return np.minimum(without, beyond_chance)
 
 
-def _clusters(cohort: _Cohort, fit: Clustering, marker: Integers) -> numbering.Clusters:
+def _clusters(
+    cohort: _Cohort, fit: Clustering, marker: Integers, vagueness: Doubles
+) -> numbering.Clusters:
     """Return what `numbering.read` needs."""
     memberships, weights = fit.mixture.memberships, fit.weights
     counts = memberships.sum(2, dtype=float)
@@ -293,7 +297,7 @@ def _clusters(cohort: _Cohort, fit: Clustering, marker: Integers) -> numbering.C
         1 / total,
         cohort.marker_variance * (weights**2).sum(1) + cohort.wave_variance,
         fit.inside.sum(1),
-        mixing(fit)[0],
+        vagueness,
         np.logical_and(cohort.group.ploidy == 1, transposed),
         baf,
         arguments[3],
